@@ -1,0 +1,64 @@
+"""The boundary between a model's output and detcheck: copied to the host, then checked once."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcheck.errors import DetcheckError
+from detcheck.text import counted
+
+FIELDS = ("boxes", "scores", "labels")
+CONTRACT = "A detector returns one dict for each image, with `boxes` (N, 4), `scores` (N) and `labels` (N)."
+
+
+class Output(NamedTuple):
+    boxes: NDArray[Any]  # (N, 4) xyxy pixels
+    scores: NDArray[Any]  # (N,)
+    labels: NDArray[Any]  # (N,)
+
+
+def to_host(results: Any) -> list[Output]:
+    """Part of the timed call, so it does nothing but fetch."""
+    try:
+        return [Output(*[_array(result[field]) for field in FIELDS]) for result in results]
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        problem = f"has no {error}" if isinstance(error, KeyError) else f"cannot be read ({error})"
+        raise DetcheckError(f"The model's output, a {type(results).__name__}, {problem}. {CONTRACT}") from None
+
+
+def check(outputs: Sequence[Output], images: Sequence[str], classes: Mapping[int, str] | None) -> None:
+    if len(outputs) != len(images):
+        raise DetcheckError(
+            f"The model returned {counted(len(outputs), 'result')} for a batch of "
+            f"{counted(len(images), 'image')}, starting with {images[0]}. {CONTRACT}"
+        )
+    for output, image in zip(outputs, images, strict=True):
+        if problem := _problem(output, classes):
+            raise DetcheckError(f"The model returned {problem} for the image {image}.")
+
+
+def _array(values: Any) -> NDArray[Any]:
+    if not hasattr(values, "detach"):
+        return np.asarray(values)
+    values = values.detach().cpu()
+    # NumPy has no bfloat16.
+    array: NDArray[Any] = (values.float() if values.element_size() == 2 else values).numpy()
+    return array
+
+
+def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:
+    boxes, scores, labels = output
+    if not (boxes.size or scores.size or labels.size):
+        return None
+    if boxes.shape != (scores.size, 4) or not scores.shape == labels.shape == (scores.size,):
+        return f"boxes {boxes.shape}, scores {scores.shape} and labels {labels.shape}, not (N, 4), (N,) and (N,),"
+    for field, values in zip(FIELDS, output, strict=True):
+        if values.dtype.kind not in "iuf":
+            return f"{field} that are not numbers, such as {values.flat[0]!r},"
+        if not np.isfinite(values).all():
+            return f"non-finite {field} (NaN or infinity)"
+    if classes is not None and (unknown := set(labels.tolist()) - classes.keys()):
+        return f"the label {min(unknown)}, which is not among its {counted(len(classes), 'class')},"
+    return None

@@ -1,0 +1,47 @@
+"""What a worker needs to know to build a detector, and how it builds one."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from detcheck.data.images import Pixels
+from detcheck.errors import DetcheckError
+
+Detector = Callable[[list[Pixels]], Sequence[Mapping[str, Any]]]
+Factory = Callable[..., Detector]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    source: str
+    options: dict[str, Any] = field(default_factory=dict)
+    classes: tuple[str, ...] | None = None
+
+
+def import_factory(source: str) -> Factory:
+    """Do a source's imports, which are most of a cold start, without building anything."""
+    kind, _, target = source.partition(":")
+    factory: Factory = importlib.import_module(f"detcheck.models.{kind}").factory(target)
+    return factory
+
+
+def build(factory: Factory, spec: ModelSpec, device: str) -> Detector:
+    try:
+        inspect.signature(factory).bind(device, **spec.options)
+    except TypeError as error:
+        arguments = ", ".join(["device", *(f"{name}=..." for name in spec.options)])
+        raise DetcheckError(f"{spec.source} cannot be called with ({arguments}): {error}.") from None
+    detector = factory(device, **spec.options)
+    if not callable(detector):
+        raise DetcheckError(f"{spec.source} returned {type(detector).__name__}, not a callable detector.")
+    return detector
+
+
+def class_names(detector: Detector, spec: ModelSpec) -> dict[int, str] | None:
+    classes = spec.classes or getattr(detector, "classes", None)
+    if classes is None:
+        return None
+    pairs = classes.items() if isinstance(classes, Mapping) else enumerate(classes)
+    return {int(label): str(name) for label, name in pairs}
