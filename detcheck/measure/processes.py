@@ -1,0 +1,232 @@
+"""Starting workers, talking to them, and saying how they died."""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, TypeVarTuple
+
+import psutil
+
+from detcheck.errors import DetcheckError
+from detcheck.measure.worker.server import GREETING, PACKAGE
+from detcheck.measure.worker.service import Service
+
+Arguments = TypeVarTuple("Arguments")
+Reply = TypeVar("Reply")
+
+ENTRY = Path(__file__).with_name("worker") / "__main__.py"
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# Left to itself, glibc hands memory back between calls or not, by the luck of the heap's layout. That luck is
+# worth a tenth of a call, and every worker of one server shares it.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+POLL_S = 0.2
+LOADING_TIMEOUTS = 30  # how many hang timeouts a load may take while it keeps printing
+KEPT_SERVERS = 5
+_CLOSED = object()
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that shapes a worker before it builds a model. Equal launches share a server."""
+
+    source: str
+    python: str
+    root: Path  # the working directory, and first on the import path
+    threads: int
+    visible_gpu: str
+    swap: tuple[str, str] | None = None  # a working tree, and the checkout whose code stands in for it
+
+
+class Server:
+    """A process that has imported a model's code, and hands out one fresh worker at a time."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the server)
+        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._forks: bool | None = None
+        self._family: list[psutil.Process] = []
+        self._timeout = 0.0
+        variables = dict.fromkeys(THREAD_VARIABLES, str(launch.threads))
+        variables |= {"CUDA_VISIBLE_DEVICES": launch.visible_gpu, "PYTHONHASHSEED": "0"}
+        try:
+            self._process = psutil.Popen(
+                [launch.python, "-P", "-u", str(ENTRY)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                cwd=launch.root,
+                env=ALLOCATOR | dict(os.environ) | variables,
+            )
+        except OSError as error:
+            self._log.close()
+            raise DetcheckError(f"Cannot start the Python at {launch.python}: {error.strerror}.") from None
+        self._worker: psutil.Process = self._process
+        threading.Thread(target=self._read_replies, daemon=True).start()
+        self._send((launch.source, str(launch.root), launch.swap, time.time()))
+
+    @property
+    def closed(self) -> bool:
+        return self._log.closed
+
+    def wait_for_imports(self, hang_timeout: float) -> None:
+        self._timeout = hang_timeout
+        if self._forks is None:
+            self._forks = self._receive(loading=True)
+
+    @contextlib.contextmanager
+    def worker(self, hang_timeout: float) -> Iterator["Server"]:
+        try:
+            self.wait_for_imports(hang_timeout)
+            self._send("fork")
+            self._worker = psutil.Process(self._receive())
+            yield self
+            self.thaw()
+            self._family = []
+            for helper in self._descendants(self._worker):
+                self._signal(helper.kill)
+            self._send(None)
+            if self._forks:
+                self._receive()  # the worker has gone, and its memory with it
+        except BaseException:
+            self.close()
+            raise
+        if not self._forks:
+            self.close()
+
+    def ask(self, method: Callable[[Service, *Arguments], Reply], *arguments: *Arguments) -> Reply:
+        self._send((method, arguments))
+        reply: Reply = self._receive(loading=method.__name__ == "load")
+        return reply
+
+    def count_helpers(self) -> int:
+        """Look up the processes that the model has started, so that `freeze` reaches them too."""
+        self._family = [self._worker, *self._descendants(self._worker)]
+        return len(self._family) - 1
+
+    def pin(self, core: int | None) -> int | None:
+        """Keep the worker on a core, by default the one that the system chose for it, and return that core."""
+        if sys.platform == "linux":
+            with contextlib.suppress(psutil.NoSuchProcess):
+                core = self._worker.cpu_num() if core is None else core
+                self._worker.cpu_affinity([core])
+        return core
+
+    def freeze(self) -> None:
+        for process in self._family:
+            self._signal(process.suspend)
+
+    def thaw(self) -> None:
+        for process in self._family:
+            self._signal(process.resume)
+
+    def close(self) -> None:
+        for process in [*self._family, *self._descendants(self._process), self._process]:
+            self._signal(process.kill)
+        self._process.wait()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        self._log.close()
+
+    def _send(self, request: object) -> None:
+        with contextlib.suppress(OSError):  # a dead worker is explained where its reply is awaited
+            self._process.stdin.write(pickle.dumps(request))
+            self._process.stdin.flush()
+
+    def _read_replies(self) -> None:
+        with self._process.stdout as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            if any(line.endswith(GREETING) for line in pipe):  # site customisations may print first
+                while True:
+                    self._replies.put(pickle.load(pipe))
+        self._replies.put(_CLOSED)
+
+    def _receive(self, loading: bool = False) -> Any:
+        started = progressed = time.monotonic()
+        printed = self._printed()
+        while True:
+            try:
+                reply = self._replies.get(timeout=POLL_S)
+            except queue.Empty:
+                now = time.monotonic()
+                # A download shows its progress by printing.
+                if loading and printed < self._printed() and now - started < LOADING_TIMEOUTS * self._timeout:
+                    printed, progressed = self._printed(), now
+                if self._process.poll() is not None and self._replies.empty():
+                    self._report_death()
+                if now - progressed > self._timeout:
+                    self._report_hang("loading" if loading else "one call")
+                continue
+            if reply is _CLOSED:
+                self._report_death()
+            if isinstance(reply, DetcheckError):
+                raise reply
+            return reply
+
+    def _report_death(self) -> NoReturn:
+        with contextlib.suppress(psutil.TimeoutExpired):
+            self._process.wait(self._timeout)
+        status = self._process.returncode or 0
+        number = -status if status < 0 else status - 128
+        if number not in set(signal.Signals):
+            self._fail(f"The worker exited with status {int(status)} before it answered.")
+        name = signal.Signals(number).name
+        hint = ", which is how the system ends a process that is out of memory" if name == "SIGKILL" else ""
+        self._fail(f"The worker was killed by {name}{hint}.")
+
+    def _report_hang(self, activity: str) -> NoReturn:
+        if sys.platform != "win32":
+            self._signal(lambda: self._worker.send_signal(signal.SIGUSR1))  # it prints where it stands
+            time.sleep(POLL_S)
+        self._fail(
+            f"The worker hung: no progress in {activity} for {self._timeout:g} s. "
+            "If the model needs that long, raise `hang_timeout` in the suite."
+        )
+
+    def _fail(self, headline: str) -> NoReturn:
+        self._log.seek(max(0, self._printed() - 8000))
+        lines = self._log.read().decode(errors="replace").splitlines()
+        own = [line for line in lines if line.strip() and PACKAGE not in line and "<frozen" not in line]
+        tail = [f"  {line[:200]}" for line in own[-15:]]
+        raise DetcheckError("\n".join([headline, "Its last output:", *tail] if tail else [headline]))
+
+    def _printed(self) -> int:
+        return os.fstat(self._log.fileno()).st_size
+
+    @staticmethod
+    def _descendants(process: psutil.Process) -> list[psutil.Process]:
+        try:
+            return process.children(recursive=True)
+        except psutil.NoSuchProcess:
+            return []
+
+    @staticmethod
+    def _signal(send: Callable[[], None]) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            send()
+
+
+class Servers:
+    """The most recently used servers, kept so that a model's imports are paid once and not once a process."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[Launch, str], Server] = {}
+
+    def get(self, launch: Launch, role: str = "") -> Server:
+        server = self._open.pop((launch, role), None)
+        self._open[launch, role] = server = Server(launch) if server is None or server.closed else server
+        if len(self._open) > KEPT_SERVERS:
+            self._open.pop(next(iter(self._open))).close()
+        return server
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()

@@ -1,0 +1,117 @@
+"""A git revision's files, unpacked away from the user's checkout, and proof that each side runs its own."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from detcheck.data.images import ImageFile
+from detcheck.errors import DetcheckError
+from detcheck.measure.processes import Servers
+from detcheck.measure.side import Side
+from detcheck.measure.worker.origins import trace_origins
+from detcheck.suite import Model
+
+SUBMODULE_MODE = "160000"
+SOURCE_FOLDERS = ("", "src/", "lib/", "python/", "*/", "*/src/", "*/*/src/")
+
+
+@dataclass(frozen=True)
+class Revision:
+    name: str
+    tree: Path  # the top of the working tree
+    checkout: Path
+
+    def moved(self, path: Path) -> Path:
+        """Where a path of the working tree lies in this revision."""
+        if not (path := path.resolve()).is_relative_to(self.tree):
+            raise DetcheckError(f"{path} is outside the repository {self.tree}, so {self.name} has no copy of it.")
+        return self.checkout / path.relative_to(self.tree)
+
+    def link_shared_files(self, now: Model, then: Model) -> None:
+        for written in now.settings.shared_files:
+            link = Path(os.path.normpath(then.path(written)))
+            if link.is_relative_to(self.checkout) and not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(now.path(written).resolve())
+
+    def require_own_files(self, now: Model, then: Model) -> None:
+        """Refuse a file that the revision lacks, or that both sides would read from the same place."""
+        shared = _shared_paths(now)
+        current = {now.path(written).resolve() for written in _model_files(now)}
+        for written in _model_files(then):
+            path = then.path(written).resolve()
+            if path not in shared and (not path.exists() or path in current):
+                raise self._not_held(written, now)
+
+    def prove_own_code(self, now: Side, then: Side, image: ImageFile, servers: Servers) -> None:
+        with then.server(servers).worker(then.model.settings.hang_timeout) as worker:
+            places = (str(self.tree), str(self.checkout))
+            origins = worker.ask(trace_origins, then.spec, then.device.kind, image, *places)
+        shared = _shared_paths(now.model)
+        for file in origins.working_tree_files:
+            if not any(Path(file).is_relative_to(path) for path in shared):
+                raise self._not_held(file, now.model)
+        for name, file in origins.installed_packages.items():
+            patterns = [f"{folder}{name}/__init__.py" for folder in SOURCE_FOLDERS] + [f"src/{name}.py"]
+            for own in (path for pattern in patterns for path in self.checkout.glob(pattern)):
+                package = own.parent if own.name == "__init__.py" else own
+                if not package.with_name("__init__.py").exists():
+                    raise DetcheckError(
+                        f"{self.name} has its own {package.relative_to(self.checkout)}, but its model imported "
+                        f"{file}, as the working tree's would. Install the project editable: pip install -e ."
+                    )
+
+    def _not_held(self, file: str, model: Model) -> DetcheckError:
+        return DetcheckError(
+            f"The model needs {file}, and {self.name} has no copy of its own: it would be compared with itself.\n"
+            f"Commit the file and use a relative path, or give [models.{model.name}] a `build` command that makes "
+            "it. If it is the same for every revision, list it under `shared_files`."
+        )
+
+
+@contextlib.contextmanager
+def unpacked(name: str, root: Path) -> Iterator[Revision]:
+    tree = Path(_git(root, "rev-parse", "--show-toplevel")).resolve()
+    try:
+        commit = _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    except DetcheckError:
+        raise DetcheckError(f"git knows no revision {name!r}. A shallow clone has to fetch it first.") from None
+    with tempfile.TemporaryDirectory(prefix="detcheck-") as folder:
+        checkout = Path(folder).resolve() / tree.name
+        _unpack(tree, commit, checkout, index=Path(folder) / ".index")
+        yield Revision(name, tree, checkout)
+
+
+def _unpack(repository: Path, commit: str, target: Path, index: Path) -> None:
+    # Unlike a worktree, an index of our own leaves no trace in .git. Unlike an archive, it omits nothing.
+    target.mkdir(parents=True, exist_ok=True)
+    _git(repository, f"--work-tree={target}", "read-tree", "--no-sparse-checkout", commit, index=index)
+    _git(repository, f"--work-tree={target}", "checkout-index", "--all", index=index)
+    for entry in _git(repository, "ls-tree", "-rz", commit).split("\0"):
+        details, _, path = entry.partition("\t")
+        if details.startswith(SUBMODULE_MODE) and (repository / path / ".git").exists():
+            _unpack(repository / path, details.split()[2], target / path, index)
+
+
+def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
+    variables = dict(os.environ) | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, env=variables, capture_output=True)
+    except OSError as error:
+        raise DetcheckError(f"Comparing against a revision needs git: {error.strerror}.") from None
+    if done.returncode:
+        raise DetcheckError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout).rstrip("\r\n")
+
+
+def _shared_paths(model: Model) -> set[Path]:
+    return {model.path(written).resolve() for written in model.settings.shared_files}
+
+
+def _model_files(model: Model) -> tuple[str, ...]:
+    kind, _, target = model.settings.source.partition(":")
+    return model.declared_files + ((target,) if kind == "hf" and model.path(target).is_dir() else ())

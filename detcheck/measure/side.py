@@ -1,0 +1,98 @@
+"""One side of a comparison: a model, the code and environment that hold it, and a device."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from detcheck.errors import DetcheckError
+from detcheck.files import digest
+from detcheck.measure.hardware import Device
+from detcheck.measure.processes import Launch, Server, Servers
+from detcheck.measure.worker.service import Service
+from detcheck.models.spec import ModelSpec
+from detcheck.suite import Model, Settings
+
+CONTROL = "python:detcheck.measure.worker.control:Control"
+
+
+@dataclass(frozen=True)
+class Side:
+    model: Model
+    root: Path
+    device: Device
+    python: str
+    role: str = "now"  # sides that run at the same time need a server each
+    swap: tuple[str, str] | None = None
+
+    @cached_property
+    def spec(self) -> ModelSpec:
+        model, settings = self.model, self.model.settings
+        source, options = settings.source, model.factory_options
+        if settings.weights is not None and not model.untrained:
+            options["weights"] = str(model.path(settings.weights))
+        if source.startswith("hf:") and (folder := model.path(source.removeprefix("hf:"))).is_dir():
+            source = f"hf:{folder}"
+        return ModelSpec(source, options, settings.classes)
+
+    def server(self, servers: Servers) -> Server:
+        threads = self.model.settings.threads
+        launch = Launch(self.spec.source, self.python, self.root, threads, self.device.selector, self.swap)
+        return servers.get(launch, self.role)
+
+    def control(self) -> "Side":
+        """The control runs in detcheck's own environment, away from the project's modules."""
+        settings = Settings(source=CONTROL, threads=self.model.settings.threads)
+        here = Path(__file__).parent / "worker"
+        return Side(Model("control", settings, here), here, self.device, sys.executable, "control")
+
+    def under_test(self, worker: Server) -> dict[str, str]:
+        """All that may differ between two measurements without making them incomparable."""
+        settings = self.model.settings
+        written = {"source": settings.source, "threads": settings.threads, **self.model.factory_options}
+        written |= {f"class_map {old}": new for old, new in settings.class_map.items()}
+        found = worker.ask(Service.fingerprint, str(self.root))
+        return {name: str(value) for name, value in written.items()} | self.file_digests | found
+
+    @cached_property
+    def file_digests(self) -> dict[str, str]:
+        return {f"file {written}": _digest(self.model, written) for written in self.model.declared_files}
+
+
+def python_of(model: Model) -> str:
+    written = model.settings.python
+    if written is None:
+        return sys.executable
+    return str(model.path(written)) if model.path(written).is_file() else shutil.which(written) or written
+
+
+def run_build(model: Model, python: str) -> None:
+    if model.settings.build is None:
+        return
+    program, *arguments = model.settings.build
+    command = [python if program == "python" else program, *arguments]
+    try:
+        done = subprocess.run(
+            command, cwd=model.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise DetcheckError(f"Cannot start the build command {program!r}: {error.strerror}.") from None
+    if done.returncode:
+        output = "\n".join((done.stdout + done.stderr).splitlines()[-15:])
+        raise DetcheckError(f"The build command {list(model.settings.build)} exited {done.returncode}:\n{output}")
+
+
+def _digest(model: Model, written: str) -> str:
+    path = model.path(written)
+    parts = []
+    try:
+        for each in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if not each.is_dir():
+                with each.open("rb") as file:
+                    parts.append(hashlib.file_digest(file, "sha256").digest())
+    except OSError as error:
+        raise DetcheckError(f"Cannot read {path}, a file of the model {model.name}: {error.strerror}.") from None
+    return digest(*parts)

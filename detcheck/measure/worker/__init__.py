@@ -1,0 +1,1 @@
+"""What runs inside a worker, in the model's environment: only NumPy and Pillow are taken for granted."""

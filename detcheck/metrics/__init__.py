@@ -1,0 +1,1 @@
+"""Accuracy metrics. Nothing here imports torch."""

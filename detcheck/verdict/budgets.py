@@ -1,0 +1,20 @@
+"""Verdicts that need no statistics, because the quantity is as good as fixed."""
+
+from collections.abc import Mapping
+
+from detcheck.verdict import Verdict
+
+ROUNDING = 1e-9
+MIN_BASELINE_MAP = 0.01  # a gate on less than one point could never fail
+
+
+def judge_map(before: float, now: float, max_drop_points: float) -> Verdict:
+    change = 100 * (now - before)
+    if abs(change) <= max_drop_points + ROUNDING:
+        return Verdict.PASS
+    return Verdict.IMPROVED if change > 0 else Verdict.REGRESSED
+
+
+def differences(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, tuple[str | None, str | None]]:
+    pairs = {name: (before.get(name), now.get(name)) for name in sorted(before.keys() | now.keys())}
+    return {name: (old, new) for name, (old, new) in pairs.items() if old != new}

@@ -1,0 +1,109 @@
+"""How much slower a model became, with an interval. A process is one observation; the maths is on log times."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from detcheck.data.columns import Floats
+from detcheck.measure.speed import Trial
+
+Statistic = Literal["mean", "p95"]
+
+CONFIDENCE = 0.995  # one-sided, for each look at the evidence
+TRIM = 0.15  # of the processes at each end: a hiccup of the host must not decide a verdict
+SHARED_LUCK = 0.004  # what all processes of one run have in common, and more of them cannot average out
+SLOPE_STIFFNESS = 0.03  # how much the control must have varied before the data overrule the assumed slope
+SLOPE_ERROR = 0.08
+
+
+@dataclass(frozen=True)
+class Change:
+    """Shares of the reference's time: 0.05 is 5% slower."""
+
+    estimate: float
+    low: float
+    high: float
+    machine: float | None = None  # the control's own change, where there is one
+
+
+class _Mean(NamedTuple):
+    value: float
+    variance: float
+    degrees: float
+
+
+def paired_change(trials: Sequence[Trial], statistic: Statistic) -> Change:
+    """Against a model that ran beside this one."""
+    reference = [each.reference_ms if statistic == "mean" else each.reference_p95_ms for each in trials]
+    ratio = _trimmed_mean(_log_times(trials, statistic) - np.log(reference))
+    return _change(ratio.value, [ratio], SHARED_LUCK**2)
+
+
+def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Statistic, corrected: bool) -> Change:
+    """Against stored times. `corrected` lets the control take the machine's part out of the change."""
+    slope = _slope(stored, now) if corrected else 0.0
+    before, after = (_trimmed_mean(_log_times(side, statistic) - slope * _log_control(side)) for side in (stored, now))
+    machine = float(_log_control(now).mean() - _log_control(stored).mean())
+    doubt = SHARED_LUCK**2 + (SLOPE_ERROR * slope * machine) ** 2
+    return _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
+
+
+def baseline_error(trials: Sequence[Trial]) -> float:
+    """The standard error that these trials would bring into every later comparison."""
+    return math.sqrt(_corrected_mean(trials).variance)
+
+
+def resolution(trials: Sequence[Trial]) -> float:
+    """The smallest slowdown that a run as long as this baseline's tells from none."""
+    mean = _corrected_mean(trials)
+    return _change(0.0, [mean, mean], SHARED_LUCK**2).high
+
+
+def _corrected_mean(trials: Sequence[Trial]) -> _Mean:
+    return _trimmed_mean(_log_times(trials, "mean") - _slope(trials) * _log_control(trials))
+
+
+def _slope(*sides: Sequence[Trial]) -> float:
+    """How closely the model's time follows the control's: 1 for computing, 0 for waiting.
+
+    It is fitted within each side, so that no change of code can leak into it, and leans on the share of its
+    time that the model spends computing.
+    """
+    model = np.concatenate([_centred(_log_times(side, "mean")) for side in sides])
+    control = np.concatenate([_centred(_log_control(side)) for side in sides])
+    assumed = min(np.median([each.cpu_share for each in side]) for side in sides)
+    fitted = (model @ control + SLOPE_STIFFNESS * assumed) / (control @ control + SLOPE_STIFFNESS)
+    return float(np.clip(fitted, 0, 1.25))
+
+
+def _trimmed_mean(values: Floats) -> _Mean:
+    """Yuen's trimmed mean, whose variance comes from the winsorised values."""
+    cut = int(TRIM * len(values))
+    kept = np.sort(values)[cut : len(values) - cut]
+    squares = float((_centred(values.clip(kept[0], kept[-1])) ** 2).sum())
+    return _Mean(float(kept.mean()), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1)
+
+
+def _change(log_ratio: float, means: list[_Mean], doubt: float, machine: float | None = None) -> Change:
+    variance = sum(mean.variance for mean in means) + doubt
+    # Welch's degrees of freedom. A few processes that agree by chance must not earn a narrow interval.
+    welch = variance**2 / max(sum(mean.variance**2 / mean.degrees for mean in means), 1e-30)
+    degrees = min(welch, sum(mean.degrees for mean in means))
+    margin = min(float(stdtrit(degrees, CONFIDENCE)) * math.sqrt(variance), 20)
+    return Change(math.expm1(log_ratio), math.expm1(log_ratio - margin), math.expm1(log_ratio + margin), machine)
+
+
+def _log_times(trials: Sequence[Trial], statistic: Statistic) -> Floats:
+    return np.log([each.mean_ms if statistic == "mean" else each.p95_ms for each in trials])
+
+
+def _log_control(trials: Sequence[Trial]) -> Floats:
+    return np.log([each.reference_ms for each in trials])
+
+
+def _centred(values: Floats) -> Floats:
+    return values - values.mean()

@@ -1,0 +1,86 @@
+"""When to stop measuring, and what the evidence then says."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from detcheck.measure.speed import Trial
+from detcheck.verdict import Verdict
+from detcheck.verdict.change import Change, Statistic, baseline_error
+
+# The evidence is judged only at these counts, and once more when time runs out. Ten looks at 99.5% each keep
+# either end of the interval right at least 95% of the time, however the run stops.
+LOOKS = (4, 6, 9, 13, 19, 28, 42, 63, 95)
+MIN_BASELINE_TRIALS = 8
+MAX_BASELINE_TRIALS = 40
+BASELINE_ERROR_SHARE = 1 / 7  # of the tolerance
+
+Compare = Callable[[Sequence[Trial], Statistic], Change]
+
+
+class Evidence(Protocol):
+    def draw(self, needed: bool) -> Trial | None:
+        """One more trial, or None once time is up. A `needed` one may run over."""
+
+    def restart(self) -> None:
+        """Make later trials independent of earlier ones."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    changes: dict[Statistic, Change]  # empty if too few trials were undisturbed
+
+
+def judge_change(change: Change, tolerance: float) -> Verdict:
+    """Decide once "unchanged" or "twice the tolerance slower" is ruled out."""
+    if change.low <= 0 and change.high >= 2 * tolerance:
+        return Verdict.INCONCLUSIVE
+    if change.estimate > tolerance:
+        return Verdict.REGRESSED
+    return Verdict.IMPROVED if change.estimate < -tolerance and change.high < 0 else Verdict.PASS
+
+
+def judge(trials: Sequence[Trial], compare: Compare, tolerances: Mapping[Statistic, float]) -> Decision:
+    if len(trials) < LOOKS[0]:
+        return Decision(Verdict.INCONCLUSIVE, {})
+    changes = {statistic: compare(trials, statistic) for statistic in tolerances}
+    verdicts = {statistic: judge_change(changes[statistic], tolerances[statistic]) for statistic in tolerances}
+    worst = (each for each in (Verdict.REGRESSED, Verdict.INCONCLUSIVE) if each in verdicts.values())
+    return Decision(next(worst, verdicts["mean"]), changes)
+
+
+def decide(evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float]) -> Decision:
+    """Measure until the answer is clear. A regression counts only if new evidence shows it again."""
+    first, suspicion = _measure_until_clear(evidence, compare, tolerances)
+    if suspicion.verdict != Verdict.REGRESSED:
+        return suspicion
+    evidence.restart()
+    second, confirmation = _measure_until_clear(evidence, compare, tolerances)
+    if not confirmation.changes:
+        return Decision(Verdict.INCONCLUSIVE, suspicion.changes)
+    pooled = judge([*first, *second], compare, tolerances)
+    seen_again = any(change.estimate > tolerances[name] for name, change in confirmation.changes.items())
+    return pooled if seen_again and pooled.verdict == Verdict.REGRESSED else confirmation
+
+
+def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
+    """Measure until the baseline's own error is small beside the tolerance."""
+    trials: list[Trial] = []
+    while trial := evidence.draw(needed=len(trials) < MIN_BASELINE_TRIALS):
+        trials.append(trial)
+        precise = len(trials) >= MIN_BASELINE_TRIALS and baseline_error(trials) <= BASELINE_ERROR_SHARE * tolerance
+        if precise or len(trials) == MAX_BASELINE_TRIALS:
+            break
+    return trials
+
+
+def _measure_until_clear(
+    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float]
+) -> tuple[list[Trial], Decision]:
+    trials: list[Trial] = []
+    while len(trials) < LOOKS[-1] and (trial := evidence.draw(needed=len(trials) < LOOKS[0])):
+        trials.append(trial)
+        if len(trials) in LOOKS and judge(trials, compare, tolerances).verdict != Verdict.INCONCLUSIVE:
+            break
+    return trials, judge(trials, compare, tolerances)
