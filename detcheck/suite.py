@@ -42,6 +42,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_p95_slowdown: Share | None = None
     max_memory_growth: Share | None = None
 
+    keep_detections: bool = True
+
     weights: str | None = None
     precision: Literal["fp32", "fp16", "bf16"] | None = None
     input_size: Count | None = None

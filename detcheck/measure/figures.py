@@ -45,7 +45,11 @@ class SpeedFigures(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def stages(self) -> dict[str, float]:
-        times = {"preprocess": self.preprocess_ms, "forward": self.forward_ms, "postprocess": self.postprocess_ms}
+        times = {
+            "preprocess": self.preprocess_ms,
+            "forward": self.forward_ms,
+            "postprocess": self.postprocess_ms,
+        }
         return {stage: ms for stage, ms in times.items() if ms is not None}
 
 

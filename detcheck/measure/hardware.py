@@ -51,6 +51,10 @@ class Hardware(msgspec.Struct, frozen=True):
     def accuracy_key(self) -> str:
         return self._key(self.cpu)
 
+    def described(self, driver: str | None) -> dict[str, str]:
+        parts = {"cpu": self.cpu, "gpu": self.gpu, "driver": driver}
+        return {name: value for name, value in parts.items() if value is not None}
+
     def _key(self, unnamed: str) -> str:
         return "+".join(slug(part) for part in (self.runner or unnamed, self.gpu) if part)
 

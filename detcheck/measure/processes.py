@@ -50,7 +50,8 @@ class Launch:
 class Server:
     """A process that has imported a model's code, and hands out one fresh worker at a time."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, role: str) -> None:
+        self._blame = "" if role == "now" else f"On the {role} side: "
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the server)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._forks: bool | None = None
@@ -168,7 +169,7 @@ class Server:
             if reply is _CLOSED:
                 self._report_death()
             if isinstance(reply, DetcheckError):
-                raise reply
+                raise type(reply)(f"{self._blame}{reply}")
             return reply
 
     def _report_death(self) -> NoReturn:
@@ -196,7 +197,9 @@ class Server:
         lines = self._log.read().decode(errors="replace").splitlines()
         own = [line for line in lines if line.strip() and PACKAGE not in line and "<frozen" not in line]
         tail = [f"  {line[:200]}" for line in own[-15:]]
-        raise DetcheckError("\n".join([headline, "Its last output:", *tail] if tail else [headline]))
+        raise DetcheckError(
+            "\n".join([self._blame + headline, *(["Its last output:", *tail] if tail else [])])
+        )
 
     def _printed(self) -> int:
         return os.fstat(self._log.fileno()).st_size
@@ -220,9 +223,11 @@ class Servers:
     def __init__(self) -> None:
         self._open: dict[tuple[Launch, str], Server] = {}
 
-    def get(self, launch: Launch, role: str = "") -> Server:
+    def get(self, launch: Launch, role: str) -> Server:
         server = self._open.pop((launch, role), None)
-        self._open[launch, role] = server = Server(launch) if server is None or server.closed else server
+        self._open[launch, role] = server = (
+            Server(launch, role) if server is None or server.closed else server
+        )
         if len(self._open) > KEPT_SERVERS:
             self._open.pop(next(iter(self._open))).close()
         return server

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from detcheck.data.images import ImageFile
 from detcheck.errors import DetcheckError
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
+from detcheck.measure.worker.fingerprint import is_project_file
 from detcheck.measure.worker.origins import trace_origins
 from detcheck.suite import Model
 
@@ -28,8 +30,15 @@ class Revision:
     def moved(self, path: Path) -> Path:
         """Where a path of the working tree lies in this revision."""
         if not (path := path.resolve()).is_relative_to(self.tree):
-            raise DetcheckError(f"{path} is outside the repository {self.tree}, so {self.name} has no copy of it.")
+            raise DetcheckError(
+                f"{path} is outside the repository {self.tree}, so {self.name} has no copy of it."
+            )
         return self.checkout / path.relative_to(self.tree)
+
+    def import_paths(self, root: Path) -> list[Path]:
+        """This revision's counterparts of the folders that the working tree's code is imported from."""
+        folders = [root, root / "src", *(Path(entry).resolve() for entry in sys.path)]
+        return [self.moved(folder) for folder in folders if is_project_file(folder, self.tree)]
 
     def link_shared_files(self, now: Model, then: Model) -> None:
         for written in now.settings.shared_files:
@@ -79,7 +88,9 @@ def unpacked(name: str, root: Path) -> Iterator[Revision]:
     try:
         commit = _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
     except DetcheckError:
-        raise DetcheckError(f"git knows no revision {name!r}. A shallow clone has to fetch it first.") from None
+        raise DetcheckError(
+            f"git knows no revision {name!r}. A shallow clone has to fetch it first."
+        ) from None
     with tempfile.TemporaryDirectory(prefix="detcheck-") as folder:
         checkout = Path(folder).resolve() / tree.name
         _unpack(tree, commit, checkout, index=Path(folder) / ".index")

@@ -1,6 +1,7 @@
 """One side of a comparison: a model, the code and environment that hold it, and a device."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -69,20 +70,23 @@ def python_of(model: Model) -> str:
     return str(model.path(written)) if model.path(written).is_file() else shutil.which(written) or written
 
 
-def run_build(model: Model, python: str) -> None:
+def run_build(model: Model, python: str, import_paths: list[Path]) -> None:
+    """`import_paths` come before any editable install, so that each side builds with its own code."""
     if model.settings.build is None:
         return
     program, *arguments = model.settings.build
     command = [python if program == "python" else program, *arguments]
+    paths = filter(None, [*map(str, import_paths), os.environ.get("PYTHONPATH")])
+    variables = dict(os.environ, PYTHONPATH=os.pathsep.join(paths))
     try:
-        done = subprocess.run(
-            command, cwd=model.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
+        done = subprocess.run(command, cwd=model.folder, env=variables, input=b"", capture_output=True)
     except OSError as error:
         raise DetcheckError(f"Cannot start the build command {program!r}: {error.strerror}.") from None
     if done.returncode:
-        output = "\n".join((done.stdout + done.stderr).splitlines()[-15:])
-        raise DetcheckError(f"The build command {list(model.settings.build)} exited {done.returncode}:\n{output}")
+        output = "\n".join((done.stdout + done.stderr).decode(errors="replace").splitlines()[-15:])
+        raise DetcheckError(
+            f"The build command {list(model.settings.build)} exited {done.returncode}:\n{output}"
+        )
 
 
 def _digest(model: Model, written: str) -> str:
@@ -94,5 +98,7 @@ def _digest(model: Model, written: str) -> str:
                 with each.open("rb") as file:
                     parts.append(hashlib.file_digest(file, "sha256").digest())
     except OSError as error:
-        raise DetcheckError(f"Cannot read {path}, a file of the model {model.name}: {error.strerror}.") from None
+        raise DetcheckError(
+            f"Cannot read {path}, a file of the model {model.name}: {error.strerror}."
+        ) from None
     return digest(*parts)

@@ -43,7 +43,9 @@ class HuggingFaceDetector(StagedDetector):
         self._score_threshold = score_threshold
 
     def preprocess(self, images: list[Pixels]) -> tuple[Any, Sizes]:
-        inputs = self._processor(images, return_tensors="pt", input_data_format="channels_last", **self._resize)
+        inputs = self._processor(
+            images, return_tensors="pt", input_data_format="channels_last", **self._resize
+        )
         return inputs.to(self.device), [(image.shape[0], image.shape[1]) for image in images]
 
     def forward(self, batch: tuple[Any, Sizes]) -> tuple[Any, Sizes]:

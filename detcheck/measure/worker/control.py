@@ -18,7 +18,11 @@ GPU_BATCH = 128  # enough to keep a large card as busy as the host
 
 def _convolutions(*layers: tuple[int, int, int, int]) -> nn.Sequential:
     blocks = [
-        (nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+        (
+            nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(),
+        )
         for inputs, outputs, kernel, stride in layers
     ]
     return nn.Sequential(*(part for block in blocks for part in block)).eval()

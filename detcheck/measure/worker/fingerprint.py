@@ -12,7 +12,14 @@ from detcheck.measure.worker.device import MIB, tensors
 LIBRARIES = ("numpy", "PIL", "cv2", "torch", "torchvision", "transformers", "timm", "onnxruntime", "tensorrt")
 VARIABLES = (
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"),
-    *("OMP_WAIT_POLICY", "OMP_PROC_BIND", "KMP_BLOCKTIME", "KMP_AFFINITY", "PYTHONMALLOC", "PYTHONTRACEMALLOC"),
+    *(
+        "OMP_WAIT_POLICY",
+        "OMP_PROC_BIND",
+        "KMP_BLOCKTIME",
+        "KMP_AFFINITY",
+        "PYTHONMALLOC",
+        "PYTHONTRACEMALLOC",
+    ),
     *("LD_PRELOAD", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_", "GLIBC_TUNABLES"),
     *("CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"),
 )
@@ -66,7 +73,9 @@ def imported_files() -> dict[str, str]:
 
 def is_project_file(path: Path, root: Path) -> bool:
     """Whether a file is the project's own, and not detcheck's or part of an environment kept inside it."""
-    environments = [Path(prefix) for prefix in (sys.prefix, sys.base_prefix) if not root.is_relative_to(prefix)]
+    environments = [
+        Path(prefix) for prefix in (sys.prefix, sys.base_prefix) if not root.is_relative_to(prefix)
+    ]
     return (
         path.is_relative_to(root)
         and not {"site-packages", "dist-packages"} & set(path.relative_to(root).parts)

@@ -1,0 +1,1 @@
+"""One case from start to finish: measure it, judge it, save it, explain it."""

@@ -1,0 +1,49 @@
+"""Trials for as long as a time budget lasts."""
+
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from detcheck.measure.speed import Trial
+
+DEFAULT_SECONDS = 120
+DEFAULT_TRIALS = 19  # with no budget set, a slow model gets this many, however long they take
+SAVING_SHARE = 0.25
+
+
+class TrialSource(Protocol):
+    def run(self) -> Trial | None: ...
+
+    def restart(self) -> None: ...
+
+
+class Budgeted:
+    def __init__(
+        self,
+        source: TrialSource,
+        seconds: float,
+        least_trials: int,
+        on_trial: Callable[[int], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._source, self._least_trials, self._on_trial, self._clock = source, least_trials, on_trial, clock
+        self._deadline = clock() + seconds
+        self._drawn = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - self._clock())
+
+    def draw(self, needed: bool) -> Trial | None:
+        if not (needed or self._drawn < self._least_trials or self.seconds_left):
+            return None
+        # Disturbed trials get no overtime: a card that stays hot would hold the run for ever.
+        while (trial := self._source.run()) is None:
+            if not self.seconds_left:
+                return None
+        self._drawn += 1
+        self._on_trial(self._drawn)
+        return trial
+
+    def restart(self) -> None:
+        self._source.restart()

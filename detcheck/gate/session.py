@@ -1,0 +1,142 @@
+"""What the cases of one run share."""
+
+import contextlib
+import dataclasses
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from detcheck.data.dataset import SAMPLE, Dataset, open_dataset
+from detcheck.errors import DetcheckError
+from detcheck.measure.hardware import Device, Hardware, cpu_name, find_devices
+from detcheck.measure.processes import Servers
+from detcheck.measure.revision import Revision, unpacked
+from detcheck.measure.side import Side, python_of, run_build
+from detcheck.store.folder import Store
+from detcheck.suite import Model, load_suite
+
+
+@dataclass(frozen=True)
+class Options:
+    root: Path
+    suite: Path
+    baselines: Path
+    data: Path | None = None
+    device: str = "cpu"
+    save: Literal["new", "all"] | None = None
+    runner: str | None = None
+    against: str | None = None
+    against_python: str | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    model: Model
+    batch_size: int
+    device: Device
+
+    @property
+    def id(self) -> str:
+        return f"{self.model.name}-b{self.batch_size}-{self.device.label}"
+
+
+class Session:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.models = load_suite(options.suite)
+        self.store = Store(options.baselines)
+        self.servers = Servers()
+        self.spare_seconds = 0.0  # of the time budgets that earlier cases did not use up
+        self._cleanup = contextlib.ExitStack()
+        self._datasets: dict[tuple[Path, str | None], Dataset] = {}
+        self._sides: dict[tuple[str, Device], tuple[Side, Side | None]] = {}
+        self._device_error: DetcheckError | None = None
+        try:
+            self._devices = find_devices(options.device)
+        except DetcheckError as error:
+            # The cases still exist, so that each of them fails where a CI system looks.
+            self._devices, self._device_error = [Device(options.device.replace(":", ""))], error
+
+    def cases(self, timed: bool) -> list[Case]:
+        return [
+            Case(model, batch_size, device)
+            for model in self.models.values()
+            for device in self._devices
+            for batch_size in (model.settings.batch_sizes if timed else model.accuracy_batch_sizes)
+        ]
+
+    def dataset(self, model: Model) -> Dataset:
+        written = model.settings.data
+        key = (
+            self.options.data or (SAMPLE if written == "sample" else model.path(written)),
+            model.settings.split,
+        )
+        if key not in self._datasets:
+            self._datasets[key] = open_dataset(SAMPLE) if key[0] == SAMPLE else open_dataset(*key)
+        return self._datasets[key]
+
+    def hardware(self, case: Case) -> Hardware:
+        return Hardware(cpu_name(), case.model.settings.threads, case.device.gpu, self.options.runner)
+
+    def sides(self, case: Case) -> tuple[Side, Side | None]:
+        """The working tree's model, and the one that runs beside it, if this run has such a reference."""
+        if self._device_error is not None:
+            raise self._device_error
+        key = case.model.name, case.device
+        if key not in self._sides:
+            now = Side(case.model, self.options.root, case.device, python_of(case.model))
+            run_build(now.model, now.python, [now.root])
+            now.file_digests  # noqa: B018  (a missing file is named before any worker starts)
+            self._sides[key] = now, self._reference(now)
+        return self._sides[key]
+
+    def advise_recording(self, case: Case, command: str) -> list[str]:
+        lines = []
+        if self.options.against:
+            lines.append(
+                f"The suite of {self.options.against} has no model {case.model.name} to compare with."
+            )
+        stored = self.store.models()
+        if case.model.name not in stored:
+            for orphan in sorted(stored - self.models.keys()):
+                move = shlex.join(
+                    ["mv", *(str(self.store.folder / name) for name in (orphan, case.model.name))]
+                )
+                lines.append(f"{orphan} has baselines but is not in the suite. If it was renamed: {move}")
+        return [*lines, f"To record it: {command} --detcheck-save=new"]
+
+    def close(self) -> None:
+        self.servers.close()
+        self._cleanup.close()
+
+    def _reference(self, now: Side) -> Side | None:
+        options = self.options
+        reference = dataclasses.replace(now, role="reference", python=options.against_python or now.python)
+        if options.against is None:
+            if options.against_python and now.model.settings.build:
+                raise DetcheckError(
+                    "Each side's `build` needs a folder of its own. Add --detcheck-against=HEAD."
+                )
+            return reference if options.against_python else None
+        revision = self._revision
+        if (model := self._earlier_models.get(now.model.name)) is None:
+            return None
+        swap = str(revision.tree), str(revision.checkout)
+        reference = dataclasses.replace(reference, model=model, root=revision.moved(now.root), swap=swap)
+        revision.link_shared_files(now.model, model)
+        run_build(model, reference.python, revision.import_paths(now.root))
+        revision.require_own_files(now.model, model)
+        revision.prove_own_code(now, reference, self.dataset(now.model).files[0], self.servers)
+        return reference
+
+    @cached_property
+    def _revision(self) -> Revision:
+        assert self.options.against is not None
+        return self._cleanup.enter_context(unpacked(self.options.against, self.options.root))
+
+    @cached_property
+    def _earlier_models(self) -> dict[str, Model]:
+        suite = self._revision.moved(self.options.suite)
+        return load_suite(suite) if suite.exists() else {}

@@ -1,0 +1,181 @@
+"""The pytest plugin. Every pytest run on the machine loads it, so it imports nothing until `gate` is used."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from detcheck.gate.fixture import Gate
+    from detcheck.gate.session import Session
+
+SESSION: pytest.StashKey[Session] = pytest.StashKey()
+GATE: pytest.StashKey[Gate] = pytest.StashKey()
+RESULTS = "detcheck_results"  # an attribute of reports, because they travel back from xdist's workers
+MIN_TABLE_WIDTH = 110
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    option = parser.getgroup("detcheck", "speed and accuracy gates for object detectors").addoption
+    option(
+        "--detcheck-device",
+        type=_device,
+        metavar="cpu|cuda|cuda:N",
+        help="cuda is every visible GPU (default: cpu)",
+    )
+    option("--detcheck-suite", metavar="FILE", help="default: benchmarks/suite.toml")
+    option("--detcheck-data", metavar="PATH", help="a data set, or `sample`, in place of the suite's")
+    option("--detcheck-baselines", metavar="DIR", help="default: baselines")
+    option(
+        "--detcheck-save",
+        choices=("new", "all"),
+        help="new: record what has no baseline and gate the rest; all: replace the baselines of what runs",
+    )
+    option(
+        "--detcheck-hardware",
+        type=_name,
+        metavar="NAME",
+        help="file speed baselines under this runner's name",
+    )
+    option("--detcheck-against", type=_name, metavar="REF", help="compare side by side with a git revision")
+    option(
+        "--detcheck-against-python",
+        type=_name,
+        metavar="PATH",
+        help="compare side by side with an environment",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    option = config.option
+    if option.detcheck_save and (option.detcheck_against or option.detcheck_against_python):
+        raise pytest.UsageError(
+            "--detcheck-save stores baselines, which a side-by-side run does not use. Choose one."
+        )
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    # Not "gate": a project may have a fixture of that name, which then replaces ours.
+    if "detcheck_case" in metafunc.fixturenames:
+        cases = _session(metafunc.config).cases(timed="benchmark" in metafunc.fixturenames)
+        metafunc.parametrize("detcheck_case", [case.id for case in cases])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    config = item.config
+    if not {"detcheck_case", "benchmark"} <= set(getattr(item, "fixturenames", ())):
+        return
+    if config.getoption("benchmark_skip", False) and not (
+        "--benchmark-skip" in config.invocation_params.args or config.option.benchmark_only
+    ):
+        item.user_properties.append(("verdict", "error"))
+        pytest.fail(
+            "error: --benchmark-skip in addopts switches the speed gate off. Remove it there.", pytrace=False
+        )
+    from detcheck.gate.replay import CLOCK
+
+    own = item.get_closest_marker("benchmark")
+    item.add_marker(
+        pytest.mark.benchmark(**{**(own.kwargs if own else {}), "timer": CLOCK.read}), append=False
+    )
+
+
+@pytest.fixture
+def gate(request: pytest.FixtureRequest, detcheck_case: str) -> Gate:
+    """One model at one batch size on one device. A test that also takes `benchmark` gets the speed cases."""
+    from detcheck.gate.fixture import Gate
+
+    session = _session(request.config)
+    cases = session.cases("benchmark" in request.fixturenames)
+    case = next(case for case in cases if case.id == detcheck_case)
+    request.node.stash[GATE] = gate = Gate(session, case, request.node)
+    return gate
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.when == "call" and GATE in item.stash:
+        import msgspec
+
+        setattr(report, RESULTS, msgspec.json.encode(item.stash[GATE].results).decode())
+    return report
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    reports = [
+        report for group in terminalreporter.stats.values() for report in group if hasattr(report, RESULTS)
+    ]
+    if not reports:
+        return
+    import msgspec
+    from rich.console import Console
+
+    from detcheck.report.results import AnyResult
+    from detcheck.report.terminal import closing
+
+    reports.sort(key=lambda report: report.start)
+    results = [
+        each
+        for report in reports
+        for each in msgspec.json.decode(getattr(report, RESULTS), type=list[AnyResult])
+    ]
+    writer = config.get_terminal_writer()
+    console = Console(width=max(writer.fullwidth, MIN_TABLE_WIDTH), force_terminal=writer.hasmarkup)
+    terminalreporter.write_sep("=", "detcheck")
+    for part in closing(results):
+        with console.capture() as captured:
+            console.print(part, crop=False)
+        terminalreporter.write_line("\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n")
+
+
+def _session(config: pytest.Config) -> Session:
+    from detcheck.data.dataset import SAMPLE
+    from detcheck.errors import DetcheckError
+    from detcheck.gate.session import Options, Session
+
+    def typed(path: str) -> Path:
+        return config.invocation_params.dir / Path(path).expanduser()
+
+    if SESSION not in config.stash:
+        option, root = config.option, config.rootpath.resolve()
+        python = option.detcheck_against_python
+        options = Options(
+            root=root,
+            suite=typed(option.detcheck_suite or str(root / "benchmarks" / "suite.toml")),
+            baselines=typed(option.detcheck_baselines or str(root / "baselines")),
+            data=SAMPLE
+            if option.detcheck_data == "sample"
+            else option.detcheck_data and typed(option.detcheck_data),
+            device=option.detcheck_device or "cpu",
+            save=option.detcheck_save,
+            runner=option.detcheck_hardware,
+            against=option.detcheck_against,
+            against_python=str(typed(python)) if python and typed(python).exists() else python,
+        )
+        try:
+            config.stash[SESSION] = Session(options)
+        except DetcheckError as error:
+            raise pytest.Collector.CollectError(str(error)) from None
+        config.add_cleanup(config.stash[SESSION].close)
+    return config.stash[SESSION]
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
+    return text
+
+
+def _name(text: str) -> str:
+    # An unset variable in a CI script must not quietly change what is compared.
+    if not re.search(r"[^\W_]|@", text):
+        raise argparse.ArgumentTypeError(f"{text!r} names nothing")
+    return text

@@ -1,0 +1,116 @@
+"""The sentences in which a verdict explains itself."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from detcheck.measure.accuracy import AccuracyPass
+from detcheck.measure.figures import SpeedFigures, samples_ms
+from detcheck.measure.speed import Trials
+from detcheck.report.scores import points
+from detcheck.report.terminal import interval, number
+from detcheck.store.format import AccuracyBaseline
+from detcheck.text import counted, listing
+from detcheck.verdict.budgets import differences
+from detcheck.verdict.change import Change, Statistic
+
+MOST_LINES = 12
+
+
+def changed_around(before: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    changed = [
+        f"  {name}: {old or 'none'} -> {new or 'none'}"
+        for name, (old, new) in differences(before, now).items()
+    ]
+    yield "What changed:" if changed else "The recorded code, weights, settings and libraries are the same."
+    yield from changed[:MOST_LINES]
+    if len(changed) > MOST_LINES:
+        yield f"  and {len(changed) - MOST_LINES} more"
+
+
+def protocol_mismatch(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+    return f"The baseline was measured with other {' and other '.join(differences(before, now))}."
+
+
+def slowdowns(changes: Mapping[Statistic, Change], tolerances: Mapping[Statistic, float]) -> Iterator[str]:
+    for statistic, change in changes.items():
+        word = "slower" if change.estimate > 0 else "faster"
+        yield f"The {statistic} call is {word}: {interval(change)}; the budget is {tolerances[statistic]:+.1%}."
+
+
+def slowed_part(before: SpeedFigures, now: SpeedFigures, change: Change) -> Iterator[str]:
+    if (now.mean_ms / now.p50_ms) / (before.mean_ms / before.p50_ms) - 1 > change.estimate / 2 > 0:
+        yield (
+            f"Some calls stall: the median is {number(now.p50_ms)} ms, p95 {number(now.p95_ms)} ms and the slowest "
+            f"{number(now.max_ms)} ms, against {number(before.p50_ms)}, {number(before.p95_ms)} and "
+            f"{number(before.max_ms)} before."
+        )
+    elif before.stages and now.stages:
+        # As shares of the call, so that the machine's own speed drops out.
+        scale = (1 + change.estimate) * sum(before.stages.values()) / sum(now.stages.values())
+        stage = max(now.stages, key=lambda name: scale * now.stages[name] - before.stages[name])
+        times = (
+            f"{name} {number(ms)} -> {number(now.stages[name])} ms" for name, ms in before.stages.items()
+        )
+        yield f"The stage that slowed down most is {stage} ({', '.join(times)})."
+
+
+def machine_state(change: Change, not_corrected_for: Sequence[str]) -> Iterator[str]:
+    if change.machine is None:
+        return
+    control = f"The control workload's time changed by {change.machine:+.1%}"
+    if not_corrected_for:
+        yield f"{control}. It corrects nothing, because it shares these changes: {listing(not_corrected_for)}."
+    else:
+        yield f"{control}. That is the machine's part, and has been taken out."
+
+
+def disturbances(trials: Trials) -> Iterator[str]:
+    yield from dropped_samples(trials.dropped)
+    if not trials.model:
+        return
+    means = [statistics.fmean(samples_ms([each])) for each in trials.model]
+    yield f"The mean call of {counted(len(means), 'process')} ranged from {number(min(means))} to {number(max(means))} ms."
+    lost = sum(lap.lost_ms for each in trials.model for batch in each.laps for lap in batch)
+    if (share := lost / sum(samples_ms(trials.model))) >= 0.01:
+        yield f"Other programs took {share:.0%} of the model's time on the CPU."
+
+
+def card_state(trials: Trials) -> Iterator[str]:
+    if clocks := [clock for card in trials.cards for clock in card.clocks_mhz]:
+        capped = ", at its power cap at times" if any(card.at_power_cap for card in trials.cards) else ""
+        yield f"The GPU ran at {min(clocks)} to {max(clocks)} MHz{capped}."
+
+
+def dropped_samples(dropped: Counter[str]) -> Iterator[str]:
+    for cause, count in dropped.items():
+        yield f"Dropped {counted(count, 'sample')} because of {cause}."
+
+
+def map_change(before: AccuracyBaseline, now: AccuracyPass, budget: float) -> Iterator[str]:
+    change = 100 * (now.scores.mAP - before.mAP)
+    yield (
+        f"mAP {'rose' if change > 0 else 'fell'} from {points(before.mAP)} to {points(now.scores.mAP)} "
+        f"({change:+.2f} points); the budget is {budget:g}."
+    )
+    if not len(now.detections):
+        yield "The model returned no detections of the data set's classes."
+        return
+    pairs = {
+        name: (old, now.scores.ap_by_class.get(name) or 0) for name, old in before.ap_by_class.items() if old
+    }
+    fallen = sorted((new - old, name) for name, (old, new) in pairs.items() if new < old)
+    if fallen and change < 0:
+        named = [f"{name} {points(pairs[name][0])} -> {points(pairs[name][1])}" for _, name in fallen]
+        yield f"Classes that fell most: {listing(named, most=5)}."
+
+
+def class_coverage(now: AccuracyPass) -> Iterator[str]:
+    if now.classes.data_only:
+        yield f"These classes score zero, because the model lacks them: {listing(now.classes.data_only, most=20)}."
+    if now.classes.model_only:
+        classes, detections = (
+            counted(len(now.classes.model_only), "class"),
+            counted(now.left_out, "detection"),
+        )
+        yield f"Left out, because the data set lacks them: {classes} of the model, with {detections}."

@@ -1,0 +1,31 @@
+"""Scores and tables as people see them. Kept light, because the command line imports it."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+
+def points(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.2f}"
+
+
+def table(
+    title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = ""
+) -> Table:
+    built = Table(
+        title=title,
+        caption=caption,
+        box=box.SIMPLE_HEAD,
+        title_justify="left",
+        caption_justify="left",
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for position, header in enumerate(headers):
+        built.add_column(header, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        built.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # never markup
+    return built

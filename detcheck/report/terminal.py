@@ -1,0 +1,109 @@
+"""The tables that close a run."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from detcheck.measure.figures import SpeedFigures
+from detcheck.metrics.coco import KEYS
+from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
+from detcheck.report.scores import points, table
+from detcheck.verdict.change import Change
+
+NOTABLE_MACHINE_CHANGE = 0.02
+
+
+def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
+    if timed := [result for result in results if isinstance(result, SpeedResult)]:
+        yield _latency(timed)
+        yield _breakdown(timed)
+    if scored := [result for result in results if isinstance(result, AccuracyResult)]:
+        rows = ([_name(result), *(points(result.scores[key]) for key in KEYS)] for result in scored)
+        yield table("Accuracy", ["case", *KEYS], rows)
+    # A failure has explained itself above.
+    notes = [
+        f"{_label(each)}: {line}" for each in results if each.verdict.passes for line in each.explanation
+    ]
+    if notes:
+        yield Text("\n".join(notes), no_wrap=True, overflow="ignore")
+    yield table("Verdicts", ["case", "baseline", "now", "change", "verdict"], map(_verdict_row, results))
+
+
+def interval(change: Change) -> str:
+    return f"{change.estimate:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
+
+
+def number(value: float | None) -> str:
+    return (
+        "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
+    )
+
+
+def _latency(results: Sequence[SpeedResult]) -> Table:
+    names = (
+        "mean_ms",
+        "p50_ms",
+        "p95_ms",
+        "p99_ms",
+        "max_ms",
+        "image_ms",
+        "images_per_second",
+        "sustained_fps",
+    )
+    headers = ["case", "mean", "p50", "p95", "p99", "max", "an image", "images/s", "95% fps", "samples"]
+    rows = ([_name(each), *_cells(each.figures, names), str(each.figures.samples)] for each in results)
+    marked = any(each.figures.undersampled for each in results)
+    return table("Speed, ms a batch", headers, rows, "* too few samples to trust" if marked else "")
+
+
+def _breakdown(results: Sequence[SpeedResult]) -> Table:
+    columns = {
+        "cold start s": "cold_start_s",
+        "first call": "first_call_ms",
+        "warm-up": "warmup_ms",
+        "decode": "decode_ms",
+        "pre": "preprocess_ms",
+        "forward": "forward_ms",
+        "post": "postprocess_ms",
+        "size MiB": "size_mib",
+        "peak MiB": "peak_mib",
+    }
+    rows = ([_name(each), *_cells(each.figures, list(columns.values()))] for each in results)
+    return table("Start-up, stages and memory; ms unless marked", ["case", *columns], rows)
+
+
+def _cells(figures: SpeedFigures, names: Sequence[str]) -> list[str]:
+    return [number(getattr(figures, name)) + "*" * (name in figures.undersampled) for name in names]
+
+
+def _verdict_row(result: AnyResult) -> list[str | Text]:
+    baseline = now = change = "-"
+    if isinstance(result, SpeedResult):
+        now = f"{number(result.figures.mean_ms)} ms"
+        baseline = baseline if result.baseline_ms is None else f"{number(result.baseline_ms)} ms"
+        if result.change is not None:
+            change, machine = interval(result.change), result.change.machine or 0
+            change += f", machine {machine:+.0%}" if abs(machine) >= NOTABLE_MACHINE_CHANGE else ""
+    elif isinstance(result, AccuracyResult):
+        now = f"{points(result.scores['mAP'])} mAP"
+        if result.baseline_map is not None:
+            baseline = f"{points(result.baseline_map)} mAP"
+            change = f"{100 * ((result.scores['mAP'] or 0) - result.baseline_map):+z.2f}"
+    return [
+        _label(result),
+        baseline,
+        now,
+        change,
+        Text(result.verdict, "green" if result.verdict.passes else "red"),
+    ]
+
+
+def _name(result: AnyResult) -> str:
+    return f"{result.case} (untrained)" if result.untrained else result.case
+
+
+def _label(result: AnyResult) -> str:
+    kind = "speed" if isinstance(result, SpeedResult) else "accuracy"
+    return f"{result.kind if isinstance(result, ErrorResult) else kind} {_name(result)}"

@@ -1,0 +1,1 @@
+"""Baseline files: their format, and atomic reads and writes."""

@@ -1,0 +1,92 @@
+"""Where baselines lie, and how they are replaced: whole, and by one writer at a time."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+import filelock
+
+from detcheck.errors import DetcheckError
+from detcheck.measure.hardware import Hardware
+from detcheck.store import detections
+from detcheck.store.format import AccuracyBaseline, B, SpeedBaseline, decode, encode
+
+LOCK_TIMEOUT_S = 60
+
+
+@dataclass(frozen=True)
+class Slot(Generic[B]):
+    """The baseline that a case is compared with, and the file that saving it would write."""
+
+    baseline: B | None
+    source: Path
+    target: Path
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def speed(self, model: str, batch_size: int, hardware: Hardware) -> Slot[SpeedBaseline]:
+        path = self.folder / model / f"speed-b{batch_size}.{hardware.speed_key}.json"
+        return Slot(_load(path, SpeedBaseline), path, path)
+
+    def accuracy(self, model: str, batch_size: int, hardware: Hardware) -> Slot[AccuracyBaseline]:
+        """This hardware's own baseline, or else the shared one, which only its recorder may replace."""
+        own = self.folder / model / f"accuracy-b{batch_size}.{hardware.accuracy_key}.json"
+        if baseline := _load(own, AccuracyBaseline):
+            return Slot(baseline, own, own)
+        shared = own.with_name(f"accuracy-b{batch_size}.json")
+        baseline = _load(shared, AccuracyBaseline)
+        foreign = baseline is not None and baseline.hardware.accuracy_key != hardware.accuracy_key
+        return Slot(baseline, shared, own if foreign else shared)
+
+    def speed_hardware(self, model: str, batch_size: int) -> list[str]:
+        paths = (self.folder / model).glob(f"speed-b{batch_size}.*.json")
+        return sorted(path.stem.partition(".")[2] for path in paths)
+
+    def models(self) -> set[str]:
+        return {path.parent.name for path in self.folder.glob("*/*-b*.json")}
+
+    def save(self, slot: Slot[B], baseline: B, packed_detections: bytes | None = None) -> None:
+        folder = slot.target.parent
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(self.folder / ".lock", timeout=LOCK_TIMEOUT_S):
+                expected = slot.baseline if slot.source == slot.target else None
+                if _load(slot.target, type(baseline)) != expected:
+                    raise DetcheckError(f"Another run saved {slot.target} meanwhile. It was kept; run again.")
+                if packed_detections is not None:
+                    _replace(folder / detections.file_name(packed_detections), packed_detections)
+                _replace(slot.target, encode(baseline))
+                _remove_unused_detections(folder)
+        except filelock.Timeout:
+            raise DetcheckError(f"Another run has held {self.folder} for {LOCK_TIMEOUT_S} s.") from None
+        except OSError as error:
+            raise DetcheckError(f"Cannot save {slot.target}: {error.strerror}.") from None
+
+
+def _load(path: Path, kind: type[B]) -> B | None:
+    return decode(path, kind) if os.path.lexists(path) else None
+
+
+def _replace(path: Path, content: bytes) -> None:
+    # One name serves under the lock, so the next save clears what a killed one left.
+    partial = path.with_name(".partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _remove_unused_detections(folder: Path) -> None:
+    # Searching the text keeps what a damaged or newer file refers to. UTF-16 hides a name behind zero bytes.
+    texts = b"".join(path.read_bytes() for path in folder.glob("*.json")).replace(b"\0", b"")
+    for path in folder.glob(detections.PATTERN):
+        if path.name.encode() not in texts:
+            path.unlink()

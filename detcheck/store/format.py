@@ -1,0 +1,72 @@
+"""The baseline files' format. Every version that was released must stay readable."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from detcheck.errors import DetcheckError
+from detcheck.files import read_json
+from detcheck.measure.figures import SpeedFigures
+from detcheck.measure.hardware import Hardware
+from detcheck.measure.speed import Trial
+from detcheck.metrics.coco import KEYS
+from detcheck.verdict.sequential import LOOKS
+
+VERSION = 1
+
+Score = Annotated[float, Meta(ge=0, le=1)] | None
+
+
+class Baseline(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    hardware: Hardware
+    protocol: dict[str, str]
+    under_test: dict[str, str]
+
+
+class SpeedBaseline(Baseline, frozen=True, kw_only=True):
+    control: dict[str, str]  # what the control ran on; it corrects only while this is unchanged
+    figures: SpeedFigures
+    trials: Annotated[list[Trial], Meta(min_length=LOOKS[0])]
+
+
+class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
+    scores: dict[str, Score]
+    ap_by_class: dict[str, Score]
+    detections: Annotated[str, Meta(pattern=r"^detections-[0-9a-f]+\.npz$")] | None = None
+
+    def __post_init__(self) -> None:
+        if self.scores.keys() != set(KEYS) or self.scores["mAP"] is None:
+            raise ValueError("`scores` does not hold COCO's twelve numbers")
+
+    @property
+    def mAP(self) -> float:
+        return self.scores["mAP"] or 0.0
+
+
+B = TypeVar("B", bound=Baseline)
+
+
+def encode(baseline: Baseline) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(baseline, order="sorted"), indent=2) + b"\n"
+
+
+def decode(path: Path, kind: type[B]) -> B:
+    advice = "It was left as it is. Restore it from version control, or delete it and record it again."
+    try:
+        parsed = read_json(path)
+    except DetcheckError as error:
+        raise DetcheckError(f"Damaged baseline: {error}\n{advice}") from None
+    if not isinstance(parsed, dict) or "version" not in parsed:
+        raise DetcheckError(f"Damaged baseline: {path} has no format version.\n{advice}")
+    if parsed["version"] != VERSION:
+        raise DetcheckError(
+            f"The baseline {path} has the unknown format version {parsed['version']!r}; this detcheck reads "
+            f"version {VERSION}. It was left as it is. Upgrade detcheck."
+        )
+    try:
+        return msgspec.convert(parsed, kind)
+    except msgspec.ValidationError as error:
+        raise DetcheckError(f"Damaged baseline: {path}: {error}.\n{advice}") from None
