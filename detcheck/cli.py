@@ -10,9 +10,7 @@ from detcheck.errors import DetcheckError
 
 BAD_INPUT = 2
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
 @app.callback()
@@ -25,9 +23,7 @@ def evaluate(
     truth: Annotated[Path, typer.Argument(help="COCO annotations: a JSON file or the data set's folder.")],
     detections: Annotated[Path, typer.Argument(help="A COCO results file.")],
     split: Annotated[str | None, typer.Option(help="Which split of a folder, such as val2017.")] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one object, with fractions from 0 to 1.")
-    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one object, with fractions from 0 to 1.")] = False,
 ) -> None:
     """Score saved detections: COCO's twelve numbers, and AP by class."""
     from rich.console import Console
@@ -47,9 +43,7 @@ def evaluate(
         typer.echo(error, err=True)
         raise typer.Exit(BAD_INPUT) from None
     if left_out:
-        typer.echo(
-            f"Left out {counted(left_out, 'detection')} of categories that the annotations lack.", err=True
-        )
+        typer.echo(f"Left out {counted(left_out, 'detection')} of categories that the annotations lack.", err=True)
     if as_json:
         typer.echo(json.dumps(scores.summary | {"ap_by_class": scores.ap_by_class}))
         return

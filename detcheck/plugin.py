@@ -54,9 +54,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     if option.detcheck_save and (option.detcheck_against or option.detcheck_against_python):
-        raise pytest.UsageError(
-            "--detcheck-save stores baselines, which a side-by-side run does not use. Choose one."
-        )
+        raise pytest.UsageError("--detcheck-save stores baselines, which a side-by-side run does not use. Choose one.")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -75,15 +73,11 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         "--benchmark-skip" in config.invocation_params.args or config.option.benchmark_only
     ):
         item.user_properties.append(("verdict", "error"))
-        pytest.fail(
-            "error: --benchmark-skip in addopts switches the speed gate off. Remove it there.", pytrace=False
-        )
+        pytest.fail("error: --benchmark-skip in addopts switches the speed gate off. Remove it there.", pytrace=False)
     from detcheck.gate.replay import CLOCK
 
     own = item.get_closest_marker("benchmark")
-    item.add_marker(
-        pytest.mark.benchmark(**{**(own.kwargs if own else {}), "timer": CLOCK.read}), append=False
-    )
+    item.add_marker(pytest.mark.benchmark(**{**(own.kwargs if own else {}), "timer": CLOCK.read}), append=False)
 
 
 @pytest.fixture
@@ -101,7 +95,7 @@ def gate(request: pytest.FixtureRequest, detcheck_case: str) -> Gate:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.when == "call" and GATE in item.stash:
+    if report.when == "call" and GATE in item.stash and item.stash[GATE].results:
         import msgspec
 
         setattr(report, RESULTS, msgspec.json.encode(item.stash[GATE].results).decode())
@@ -110,9 +104,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    reports = [
-        report for group in terminalreporter.stats.values() for report in group if hasattr(report, RESULTS)
-    ]
+    reports = [report for group in terminalreporter.stats.values() for report in group if hasattr(report, RESULTS)]
     if not reports:
         return
     import msgspec
@@ -123,9 +115,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 
     reports.sort(key=lambda report: report.start)
     results = [
-        each
-        for report in reports
-        for each in msgspec.json.decode(getattr(report, RESULTS), type=list[AnyResult])
+        each for report in reports for each in msgspec.json.decode(getattr(report, RESULTS), type=list[AnyResult])
     ]
     writer = config.get_terminal_writer()
     console = Console(width=max(writer.fullwidth, MIN_TABLE_WIDTH), force_terminal=writer.hasmarkup)
@@ -149,11 +139,10 @@ def _session(config: pytest.Config) -> Session:
         python = option.detcheck_against_python
         options = Options(
             root=root,
+            import_paths=tuple(config.getini("pythonpath")),
             suite=typed(option.detcheck_suite or str(root / "benchmarks" / "suite.toml")),
             baselines=typed(option.detcheck_baselines or str(root / "baselines")),
-            data=SAMPLE
-            if option.detcheck_data == "sample"
-            else option.detcheck_data and typed(option.detcheck_data),
+            data=SAMPLE if option.detcheck_data == "sample" else option.detcheck_data and typed(option.detcheck_data),
             device=option.detcheck_device or "cpu",
             save=option.detcheck_save,
             runner=option.detcheck_hardware,

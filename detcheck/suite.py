@@ -59,7 +59,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     threads: Count = 1
     warmup_calls: Annotated[int, Meta(ge=5)] = 5
     time_budget: Seconds | None = None
-    hang_timeout: Seconds = 120
+    hang_timeout: Seconds = 60
 
 
 @dataclass(frozen=True)

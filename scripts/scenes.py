@@ -53,9 +53,7 @@ def compose(seed: str) -> Scene:
         for label, (x0, y0, x1, y1) in SUBJECTS[name]:
             if mirrored:
                 x0, x1 = photograph.width - x1, photograph.width - x0
-            objects.append(
-                (label, (left + x0 * scale, top + y0 * scale, left + x1 * scale, top + y1 * scale))
-            )
+            objects.append((label, (left + x0 * scale, top + y0 * scale, left + x1 * scale, top + y1 * scale)))
     return Scene(canvas, objects)
 
 

@@ -84,9 +84,7 @@ def record_block(name, units, seconds):
         if time.monotonic() > end:
             break
         started = time.monotonic()
-        trial = run_trial(
-            sides[::step], BATCHES, WithExtraWork(servers, units), GpuHealth(CPU), CardLog(), False
-        )
+        trial = run_trial(sides[::step], BATCHES, WithExtraWork(servers, units), GpuHealth(CPU), CardLog(), False)
         now, control, copy = trial[::step]
         yield {
             "seconds": time.monotonic() - started,

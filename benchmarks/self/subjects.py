@@ -21,9 +21,7 @@ class SsdLite:
 
     def __call__(self, images):
         with torch.no_grad():
-            return self.module(
-                [torch.from_numpy(each).to(self.device).permute(2, 0, 1) / 255 for each in images]
-            )
+            return self.module([torch.from_numpy(each).to(self.device).permute(2, 0, 1) / 255 for each in images])
 
 
 MODELS = {"tiny": TinyDetector, "ssdlite": SsdLite}

@@ -35,7 +35,7 @@ class _Box(msgspec.Struct):
 
 class _Annotation(_Box):
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _Result(_Box):
@@ -141,9 +141,7 @@ def _check_box(
     images: tuple[ImageRecord, ...],
 ) -> None:
     if str(box.image_id) not in image_index:
-        raise DetcheckError(
-            f"{path}: {record} is on image {box.image_id!r}, which the annotations do not list."
-        )
+        raise DetcheckError(f"{path}: {record} is on image {box.image_id!r}, which the annotations do not list.")
     if class_index is not None and str(box.category_id) not in class_index:
         raise DetcheckError(f"{path}: {record} has category {box.category_id!r}, which is not listed.")
     if not math.isfinite(sum(box.bbox) + area_or_score):

@@ -54,9 +54,7 @@ def find_annotations(location: Path, split: str | None = None) -> Path:
     found = next((paths for pattern in patterns if (paths := sorted(location.glob(pattern)))), [])
     splits = {_split_name(path): path for path in found if not path.name.startswith(".")}
     if not splits:
-        raise DetcheckError(
-            f"{location} holds no COCO annotations, such as annotations/instances_val2017.json."
-        )
+        raise DetcheckError(f"{location} holds no COCO annotations, such as annotations/instances_val2017.json.")
     if split is not None:
         chosen = [name for name in splits if name == split]
     else:

@@ -122,9 +122,5 @@ def _require_signal(now: AccuracyPass, would_pass: bool) -> None:
         advice = "Check that boxes are xyxy pixels of the original image, and that labels index `classes`."
         raise DetcheckError(
             f"mAP is {points(now.scores.mAP)}, so near zero that a gate on it could never fail. Nothing was saved. "
-            + (
-                advice
-                if len(now.detections)
-                else "The model returned no detections of the data set's classes."
-            )
+            + (advice if len(now.detections) else "The model returned no detections of the data set's classes.")
         )

@@ -1,6 +1,7 @@
 """The object behind the `gate` fixture."""
 
 import contextlib
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -90,4 +91,5 @@ class Gate:
         config = self._item.config
         given = {name: config.getoption(f"detcheck_{name}") for name in REPEATED_OPTIONS}
         flags = [f"--detcheck-{name}={value}" for name, value in given.items() if value is not None]
-        return shlex.join(["pytest", config.cwd_relative_nodeid(self._item.nodeid), *flags])
+        file = os.path.relpath(self._item.path, config.invocation_params.dir)
+        return shlex.join(["pytest", f"{file}::{str(self._item.nodeid).partition('::')[2]}", *flags])

@@ -23,6 +23,7 @@ class Options:
     root: Path
     suite: Path
     baselines: Path
+    import_paths: tuple[Path, ...] = ()
     data: Path | None = None
     device: str = "cpu"
     save: Literal["new", "all"] | None = None
@@ -86,8 +87,8 @@ class Session:
             raise self._device_error
         key = case.model.name, case.device
         if key not in self._sides:
-            now = Side(case.model, self.options.root, case.device, python_of(case.model))
-            run_build(now.model, now.python, [now.root])
+            now = Side(case.model, self.options.root, case.device, python_of(case.model), self.options.import_paths)
+            run_build(now.model, now.python, [now.root, *now.import_paths])
             now.file_digests  # noqa: B018  (a missing file is named before any worker starts)
             self._sides[key] = now, self._reference(now)
         return self._sides[key]
@@ -95,15 +96,11 @@ class Session:
     def advise_recording(self, case: Case, command: str) -> list[str]:
         lines = []
         if self.options.against:
-            lines.append(
-                f"The suite of {self.options.against} has no model {case.model.name} to compare with."
-            )
+            lines.append(f"The suite of {self.options.against} has no model {case.model.name} to compare with.")
         stored = self.store.models()
         if case.model.name not in stored:
             for orphan in sorted(stored - self.models.keys()):
-                move = shlex.join(
-                    ["mv", *(str(self.store.folder / name) for name in (orphan, case.model.name))]
-                )
+                move = shlex.join(["mv", *(str(self.store.folder / name) for name in (orphan, case.model.name))])
                 lines.append(f"{orphan} has baselines but is not in the suite. If it was renamed: {move}")
         return [*lines, f"To record it: {command} --detcheck-save=new"]
 
@@ -116,9 +113,7 @@ class Session:
         reference = dataclasses.replace(now, role="reference", python=options.against_python or now.python)
         if options.against is None:
             if options.against_python and now.model.settings.build:
-                raise DetcheckError(
-                    "Each side's `build` needs a folder of its own. Add --detcheck-against=HEAD."
-                )
+                raise DetcheckError("Each side's `build` needs a folder of its own. Add --detcheck-against=HEAD.")
             return reference if options.against_python else None
         revision = self._revision
         if (model := self._earlier_models.get(now.model.name)) is None:

@@ -37,9 +37,7 @@ class SpeedGate:
         self._session, self._case, self._command, self._update = session, case, command, update
         side, self._reference = session.sides(case)
         self._dataset, self._hardware = session.dataset(case.model), session.hardware(case)
-        self._trials = Trials(
-            side, self._reference or side.control(), self._dataset, case.batch_size, session.servers
-        )
+        self._trials = Trials(side, self._reference or side.control(), self._dataset, case.batch_size, session.servers)
         self._machine = self._hardware.described(self._trials.health.driver())
         # Against a revision the stricter budget holds, so that a change cannot raise its own limit.
         settings = [each.model.settings for each in (side, self._reference) if each is not None]
@@ -59,9 +57,7 @@ class SpeedGate:
             outcome.lines += explain.dropped_samples(self._trials.dropped)
         case, lines = self._case, tuple(outcome.lines)
         if not self._trials.model:
-            return ErrorResult(
-                case=case.id, kind="speed", verdict=Verdict.INCONCLUSIVE, explanation=lines
-            ), []
+            return ErrorResult(case=case.id, kind="speed", verdict=Verdict.INCONCLUSIVE, explanation=lines), []
         result = SpeedResult(
             case=case.id,
             verdict=outcome.verdict,
@@ -98,15 +94,11 @@ class SpeedGate:
         if will_save(session, slot):
             return self._save(slot, protocol, refusal)
         if refusal is not None:
-            self._evidence(0, 0).draw(
-                needed=True
-            )  # for the tables, and to find a model that cannot run at all
+            self._evidence(0, 0).draw(needed=True)  # for the tables, and to find a model that cannot run at all
             outcome = refusal
         else:
             assert slot.baseline is not None
-            outcome = self._explained_stored(
-                self._decide(partial(self._stored_change, slot.baseline)), slot.baseline
-            )
+            outcome = self._explained_stored(self._decide(partial(self._stored_change, slot.baseline)), slot.baseline)
         outcome.lines += advise_saving(outcome.verdict, self._command)
         return outcome
 
@@ -115,19 +107,13 @@ class SpeedGate:
         if slot.baseline is None:
             lines = [f"There is no baseline at {slot.source}."]
             if others := session.store.speed_hardware(case.model.name, case.batch_size):
-                lines.append(
-                    f"Times do not carry over from other hardware. This case has them for: {listing(others)}."
-                )
+                lines.append(f"Times do not carry over from other hardware. This case has them for: {listing(others)}.")
             return _Outcome(Verdict.NO_BASELINE, lines + session.advise_recording(case, self._command))
         if slot.baseline.protocol != protocol:
-            return _Outcome(
-                Verdict.NOT_COMPARABLE, [explain.protocol_mismatch(slot.baseline.protocol, protocol)]
-            )
+            return _Outcome(Verdict.NOT_COMPARABLE, [explain.protocol_mismatch(slot.baseline.protocol, protocol)])
         return None
 
-    def _save(
-        self, slot: Slot[SpeedBaseline], protocol: dict[str, str], refusal: _Outcome | None
-    ) -> _Outcome:
+    def _save(self, slot: Slot[SpeedBaseline], protocol: dict[str, str], refusal: _Outcome | None) -> _Outcome:
         tolerance, seconds = (
             self._tolerances["mean"],
             self._case.model.settings.time_budget or DEFAULT_SECONDS,
@@ -150,9 +136,7 @@ class SpeedGate:
         self._session.store.save(slot, baseline)
         note = f"{len(trials)} processes resolve a slowdown of {resolution(trials):.1%}."
         if resolution(trials) > 2 * tolerance:
-            note += (
-                " That is coarse for the budget: raise `time_budget` or quieten the machine, and save again."
-            )
+            note += " That is coarse for the budget: raise `time_budget` or quieten the machine, and save again."
         return _Outcome(Verdict.RECORDED, [*overridden(old.verdict, old.lines), note], old.before, old.change)
 
     def _decide(self, compare: Compare) -> Decision:
@@ -166,12 +150,8 @@ class SpeedGate:
     def _evidence(self, seconds: float, least_trials: int) -> Budgeted:
         return Budgeted(self._trials, seconds, least_trials, partial(self._update, "processes"))
 
-    def _stored_change(
-        self, baseline: SpeedBaseline, trials: Sequence[Trial], statistic: Statistic
-    ) -> Change:
-        return stored_change(
-            baseline.trials, trials, statistic, corrected=baseline.control == self._control()
-        )
+    def _stored_change(self, baseline: SpeedBaseline, trials: Sequence[Trial], statistic: Statistic) -> Change:
+        return stored_change(baseline.trials, trials, statistic, corrected=baseline.control == self._control())
 
     def _explained_stored(self, decision: Decision, baseline: SpeedBaseline) -> _Outcome:
         if not decision.changes:
@@ -190,9 +170,7 @@ class SpeedGate:
             outcome.lines += explain.slowed_part(before, now, decision.changes["mean"])
         if self._memory_budget is not None:
             if before.peak_mib is None or now.peak_mib is None:
-                raise DetcheckError(
-                    "`max_memory_growth` is set, but peak memory cannot be read on this platform."
-                )
+                raise DetcheckError("`max_memory_growth` is set, but peak memory cannot be read on this platform.")
             if now.peak_mib > before.peak_mib * (1 + self._memory_budget):
                 outcome.verdict = Verdict.REGRESSED
                 grown = f"Peak memory grew from {number(before.peak_mib)} to {number(now.peak_mib)} MiB"
@@ -209,4 +187,5 @@ class SpeedGate:
         return self._trials.model[0].under_test | self._machine
 
     def _control(self) -> dict[str, str]:
-        return self._trials.reference[0].under_test | self._machine
+        found = self._trials.reference[0].under_test | self._machine
+        return {name: value for name, value in found.items() if name != "numpy"}  # imported there, but never timed

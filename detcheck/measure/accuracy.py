@@ -69,6 +69,4 @@ def measure_accuracy(
 def _rows(image: int, found: Found, classes: ClassJoin) -> np.typing.NDArray[np.float64]:
     """(N, 7): image, the data set's label or NaN, xyxy, score."""
     labels = [classes.labels.get(label, np.nan) for label in found.labels]
-    return np.column_stack(
-        [np.full(len(labels), image), labels, np.reshape(found.xyxy, (-1, 4)), found.scores]
-    )
+    return np.column_stack([np.full(len(labels), image), labels, np.reshape(found.xyxy, (-1, 4)), found.scores])

@@ -18,7 +18,8 @@ from typing import Any, NoReturn, TypeVar, TypeVarTuple
 import psutil
 
 from detcheck.errors import DetcheckError
-from detcheck.measure.worker.server import GREETING, PACKAGE
+from detcheck.measure.watchdog import Activity, Watchdog
+from detcheck.measure.worker.server import ENDED, GREETING, PACKAGE
 from detcheck.measure.worker.service import Service
 
 Arguments = TypeVarTuple("Arguments")
@@ -30,7 +31,6 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 # worth a tenth of a call, and every worker of one server shares it.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 POLL_S = 0.2
-LOADING_TIMEOUTS = 30  # how many hang timeouts a load may take while it keeps printing
 KEPT_SERVERS = 5
 _CLOSED = object()
 
@@ -42,6 +42,7 @@ class Launch:
     source: str
     python: str
     root: Path  # the working directory, and first on the import path
+    import_paths: tuple[Path, ...]
     threads: int
     visible_gpu: str
     swap: tuple[str, str] | None = None  # a working tree, and the checkout whose code stands in for it
@@ -73,7 +74,9 @@ class Server:
             raise DetcheckError(f"Cannot start the Python at {launch.python}: {error.strerror}.") from None
         self._worker: psutil.Process = self._process
         threading.Thread(target=self._read_replies, daemon=True).start()
-        self._send((launch.source, str(launch.root), launch.swap, time.time()))
+        self._send(
+            (launch.source, [str(path) for path in (launch.root, *launch.import_paths)], launch.swap, time.time())
+        )
 
     @property
     def closed(self) -> bool:
@@ -107,6 +110,8 @@ class Server:
     def ask(self, method: Callable[[Service, *Arguments], Reply], *arguments: *Arguments) -> Reply:
         self._send((method, arguments))
         reply: Reply = self._receive(loading=method.__name__ == "load")
+        if reply == ENDED:
+            self._fail("The worker exited with status 0 before it answered.")
         return reply
 
     def count_helpers(self) -> int:
@@ -151,20 +156,15 @@ class Server:
         self._replies.put(_CLOSED)
 
     def _receive(self, loading: bool = False) -> Any:
-        started = progressed = time.monotonic()
-        printed = self._printed()
+        watch = Watchdog(self._timeout, loading, self._activity)
         while True:
             try:
                 reply = self._replies.get(timeout=POLL_S)
             except queue.Empty:
-                now = time.monotonic()
-                # A download shows its progress by printing.
-                if loading and printed < self._printed() and now - started < LOADING_TIMEOUTS * self._timeout:
-                    printed, progressed = self._printed(), now
                 if self._process.poll() is not None and self._replies.empty():
                     self._report_death()
-                if now - progressed > self._timeout:
-                    self._report_hang("loading" if loading else "one call")
+                if complaint := watch.complaint():
+                    self._report_hang(complaint)
                 continue
             if reply is _CLOSED:
                 self._report_death()
@@ -183,23 +183,25 @@ class Server:
         hint = ", which is how the system ends a process that is out of memory" if name == "SIGKILL" else ""
         self._fail(f"The worker was killed by {name}{hint}.")
 
-    def _report_hang(self, activity: str) -> NoReturn:
+    def _report_hang(self, complaint: str) -> NoReturn:
         if sys.platform != "win32":
             self._signal(lambda: self._worker.send_signal(signal.SIGUSR1))  # it prints where it stands
             time.sleep(POLL_S)
-        self._fail(
-            f"The worker hung: no progress in {activity} for {self._timeout:g} s. "
-            "If the model needs that long, raise `hang_timeout` in the suite."
-        )
+        self._fail(f"The worker hung: {complaint}. If the model needs that long, raise `hang_timeout` in the suite.")
 
     def _fail(self, headline: str) -> NoReturn:
         self._log.seek(max(0, self._printed() - 8000))
         lines = self._log.read().decode(errors="replace").splitlines()
         own = [line for line in lines if line.strip() and PACKAGE not in line and "<frozen" not in line]
         tail = [f"  {line[:200]}" for line in own[-15:]]
-        raise DetcheckError(
-            "\n".join([self._blame + headline, *(["Its last output:", *tail] if tail else [])])
-        )
+        raise DetcheckError("\n".join([self._blame + headline, *(["Its last output:", *tail] if tail else [])]))
+
+    def _activity(self) -> Activity:
+        cpu_s = 0.0
+        for process in [self._process, *self._descendants(self._process)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                cpu_s += sum(process.cpu_times()[:4])  # its own and its ended children's
+        return Activity(cpu_s, self._printed())
 
     def _printed(self) -> int:
         return os.fstat(self._log.fileno()).st_size
@@ -225,9 +227,7 @@ class Servers:
 
     def get(self, launch: Launch, role: str) -> Server:
         server = self._open.pop((launch, role), None)
-        self._open[launch, role] = server = (
-            Server(launch, role) if server is None or server.closed else server
-        )
+        self._open[launch, role] = server = Server(launch, role) if server is None or server.closed else server
         if len(self._open) > KEPT_SERVERS:
             self._open.pop(next(iter(self._open))).close()
         return server

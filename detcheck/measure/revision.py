@@ -30,9 +30,7 @@ class Revision:
     def moved(self, path: Path) -> Path:
         """Where a path of the working tree lies in this revision."""
         if not (path := path.resolve()).is_relative_to(self.tree):
-            raise DetcheckError(
-                f"{path} is outside the repository {self.tree}, so {self.name} has no copy of it."
-            )
+            raise DetcheckError(f"{path} is outside the repository {self.tree}, so {self.name} has no copy of it.")
         return self.checkout / path.relative_to(self.tree)
 
     def import_paths(self, root: Path) -> list[Path]:
@@ -88,9 +86,7 @@ def unpacked(name: str, root: Path) -> Iterator[Revision]:
     try:
         commit = _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
     except DetcheckError:
-        raise DetcheckError(
-            f"git knows no revision {name!r}. A shallow clone has to fetch it first."
-        ) from None
+        raise DetcheckError(f"git knows no revision {name!r}. A shallow clone has to fetch it first.") from None
     with tempfile.TemporaryDirectory(prefix="detcheck-") as folder:
         checkout = Path(folder).resolve() / tree.name
         _unpack(tree, commit, checkout, index=Path(folder) / ".index")

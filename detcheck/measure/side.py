@@ -26,6 +26,7 @@ class Side:
     root: Path
     device: Device
     python: str
+    import_paths: tuple[Path, ...] = ()
     role: str = "now"  # sides that run at the same time need a server each
     swap: tuple[str, str] | None = None
 
@@ -41,14 +42,16 @@ class Side:
 
     def server(self, servers: Servers) -> Server:
         threads = self.model.settings.threads
-        launch = Launch(self.spec.source, self.python, self.root, threads, self.device.selector, self.swap)
+        launch = Launch(
+            self.spec.source, self.python, self.root, self.import_paths, threads, self.device.selector, self.swap
+        )
         return servers.get(launch, self.role)
 
     def control(self) -> "Side":
         """The control runs in detcheck's own environment, away from the project's modules."""
         settings = Settings(source=CONTROL, threads=self.model.settings.threads)
         here = Path(__file__).parent / "worker"
-        return Side(Model("control", settings, here), here, self.device, sys.executable, "control")
+        return Side(Model("control", settings, here), here, self.device, sys.executable, role="control")
 
     def under_test(self, worker: Server) -> dict[str, str]:
         """All that may differ between two measurements without making them incomparable."""
@@ -84,9 +87,7 @@ def run_build(model: Model, python: str, import_paths: list[Path]) -> None:
         raise DetcheckError(f"Cannot start the build command {program!r}: {error.strerror}.") from None
     if done.returncode:
         output = "\n".join((done.stdout + done.stderr).decode(errors="replace").splitlines()[-15:])
-        raise DetcheckError(
-            f"The build command {list(model.settings.build)} exited {done.returncode}:\n{output}"
-        )
+        raise DetcheckError(f"The build command {list(model.settings.build)} exited {done.returncode}:\n{output}")
 
 
 def _digest(model: Model, written: str) -> str:
@@ -98,7 +99,5 @@ def _digest(model: Model, written: str) -> str:
                 with each.open("rb") as file:
                     parts.append(hashlib.file_digest(file, "sha256").digest())
     except OSError as error:
-        raise DetcheckError(
-            f"Cannot read {path}, a file of the model {model.name}: {error.strerror}."
-        ) from None
+        raise DetcheckError(f"Cannot read {path}, a file of the model {model.name}: {error.strerror}.") from None
     return digest(*parts)

@@ -55,8 +55,7 @@ def speed_protocol(dataset: Dataset, batch_size: int) -> dict[str, str]:
 
 def to_trial(model: Recording, reference: Recording) -> Trial:
     own, other = (
-        np.array([[lap.ms - lap.lost_ms for lap in batch] for batch in each.laps])
-        for each in (model, reference)
+        np.array([[lap.ms - lap.lost_ms for lap in batch] for batch in each.laps]) for each in (model, reference)
     )
     cpu_ms = sum(lap.cpu_ms for batch in model.laps for lap in batch)
     return Trial(
@@ -76,9 +75,7 @@ def significant(value: float) -> float:
 class Trials:
     """Runs one case's trials and keeps their recordings."""
 
-    def __init__(
-        self, model: Side, reference: Side, dataset: Dataset, batch_size: int, servers: Servers
-    ) -> None:
+    def __init__(self, model: Side, reference: Side, dataset: Dataset, batch_size: int, servers: Servers) -> None:
         self._sides = (model, reference)
         self._servers = servers
         indices = timed_batches(len(dataset.files), batch_size)

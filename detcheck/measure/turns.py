@@ -15,9 +15,7 @@ from detcheck.measure.hardware import Device, slug
 @contextlib.contextmanager
 def turn_at(device: Device, while_waiting: Callable[[], None]) -> Iterator[None]:
     folder = Path(os.environ.get("DETCHECK_LOCKS") or Path(tempfile.gettempdir()) / "detcheck-locks")
-    lock = filelock.FileLock(
-        folder / f"{slug(device.uuid or device.kind + device.selector)}.lock", mode=0o666
-    )
+    lock = filelock.FileLock(folder / f"{slug(device.uuid or device.kind + device.selector)}.lock", mode=0o666)
     try:
         with contextlib.suppress(FileExistsError):
             folder.mkdir(parents=True)
@@ -28,9 +26,7 @@ def turn_at(device: Device, while_waiting: Callable[[], None]) -> Iterator[None]
             except filelock.Timeout:
                 while_waiting()
     except OSError as error:
-        raise DetcheckError(
-            f"Cannot lock the device: {error}. Set DETCHECK_LOCKS to a writable folder."
-        ) from None
+        raise DetcheckError(f"Cannot lock the device: {error}. Set DETCHECK_LOCKS to a writable folder.") from None
     try:
         yield
     finally:

@@ -52,9 +52,7 @@ def _find(name: str, truth: Truth, with_objects: set[int]) -> int | None:
     alike = [label for label in alike if truth.classes[label] == name] or alike
     if len(alike) > 1:
         ids = [truth.class_ids[label] for label in alike]
-        raise DetcheckError(
-            f"The data set's categories {ids} are all named {name!r}. Give each its own name."
-        )
+        raise DetcheckError(f"The data set's categories {ids} are all named {name!r}. Give each its own name.")
     return alike[0] if alike else None
 
 

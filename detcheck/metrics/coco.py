@@ -30,13 +30,9 @@ def coco_scores(truth: Truth, detections: Detections) -> Scores:
     # pycocotools would ignore an inverted box, whose area is negative. Empty, it counts as a false positive.
     xywh = np.hstack([detections.xywh[:, :2], detections.xywh[:, 2:].clip(min=0)])
     with contextlib.redirect_stdout(io.StringIO()):
-        objects = _index(
-            truth, truth.image, truth.label, bbox=truth.xywh, area=truth.area, iscrowd=truth.crowd
-        )
+        objects = _index(truth, truth.image, truth.label, bbox=truth.xywh, area=truth.area, iscrowd=truth.crowd)
         area = xywh[:, 2] * xywh[:, 3]
-        found = _index(
-            truth, detections.image, detections.label, bbox=xywh, area=area, score=detections.score
-        )
+        found = _index(truth, detections.image, detections.label, bbox=xywh, area=area, score=detections.score)
         evaluation = COCOeval(objects, found, "bbox")
         evaluation.evaluate()
         evaluation.accumulate()

@@ -33,7 +33,7 @@ class HuggingFaceDetector(StagedDetector):
         score_threshold: float = 0.0,
     ) -> None:
         try:
-            self._processor = AutoImageProcessor.from_pretrained(name)  # type: ignore[no-untyped-call]
+            self._processor = AutoImageProcessor.from_pretrained(name)
             model = _untrained(name) if weights == "none" else _pretrained(weights or name)
         except (OSError, ValueError) as error:
             raise DetcheckError(f"Cannot load hf:{name}: {error}") from None
@@ -43,9 +43,7 @@ class HuggingFaceDetector(StagedDetector):
         self._score_threshold = score_threshold
 
     def preprocess(self, images: list[Pixels]) -> tuple[Any, Sizes]:
-        inputs = self._processor(
-            images, return_tensors="pt", input_data_format="channels_last", **self._resize
-        )
+        inputs = self._processor(images, return_tensors="pt", input_data_format="channels_last", **self._resize)
         return inputs.to(self.device), [(image.shape[0], image.shape[1]) for image in images]
 
     def forward(self, batch: tuple[Any, Sizes]) -> tuple[Any, Sizes]:

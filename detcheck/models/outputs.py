@@ -25,9 +25,7 @@ def to_host(results: Any) -> list[Output]:
         return [Output(*[_array(result[field]) for field in FIELDS]) for result in results]
     except (KeyError, IndexError, TypeError, ValueError) as error:
         problem = f"has no {error}" if isinstance(error, KeyError) else f"cannot be read ({error})"
-        raise DetcheckError(
-            f"The model's output, a {type(results).__name__}, {problem}. {CONTRACT}"
-        ) from None
+        raise DetcheckError(f"The model's output, a {type(results).__name__}, {problem}. {CONTRACT}") from None
 
 
 def check(outputs: Sequence[Output], images: Sequence[str], classes: Mapping[int, str] | None) -> None:

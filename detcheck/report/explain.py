@@ -18,10 +18,7 @@ MOST_LINES = 12
 
 
 def changed_around(before: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
-    changed = [
-        f"  {name}: {old or 'none'} -> {new or 'none'}"
-        for name, (old, new) in differences(before, now).items()
-    ]
+    changed = [f"  {name}: {old or 'none'} -> {new or 'none'}" for name, (old, new) in differences(before, now).items()]
     yield "What changed:" if changed else "The recorded code, weights, settings and libraries are the same."
     yield from changed[:MOST_LINES]
     if len(changed) > MOST_LINES:
@@ -49,9 +46,7 @@ def slowed_part(before: SpeedFigures, now: SpeedFigures, change: Change) -> Iter
         # As shares of the call, so that the machine's own speed drops out.
         scale = (1 + change.estimate) * sum(before.stages.values()) / sum(now.stages.values())
         stage = max(now.stages, key=lambda name: scale * now.stages[name] - before.stages[name])
-        times = (
-            f"{name} {number(ms)} -> {number(now.stages[name])} ms" for name, ms in before.stages.items()
-        )
+        times = (f"{name} {number(ms)} -> {number(now.stages[name])} ms" for name, ms in before.stages.items())
         yield f"The stage that slowed down most is {stage} ({', '.join(times)})."
 
 
@@ -61,6 +56,7 @@ def machine_state(change: Change, not_corrected_for: Sequence[str]) -> Iterator[
     control = f"The control workload's time changed by {change.machine:+.1%}"
     if not_corrected_for:
         yield f"{control}. It corrects nothing, because it shares these changes: {listing(not_corrected_for)}."
+        yield "--detcheck-against-python tells an upgrade from a slow machine. Save again once it is accepted."
     else:
         yield f"{control}. That is the machine's part, and has been taken out."
 
@@ -70,7 +66,8 @@ def disturbances(trials: Trials) -> Iterator[str]:
     if not trials.model:
         return
     means = [statistics.fmean(samples_ms([each])) for each in trials.model]
-    yield f"The mean call of {counted(len(means), 'process')} ranged from {number(min(means))} to {number(max(means))} ms."
+    spread = f"{number(min(means))} to {number(max(means))} ms"
+    yield f"The mean call of {counted(len(means), 'process')} ranged from {spread}."
     lost = sum(lap.lost_ms for each in trials.model for batch in each.laps for lap in batch)
     if (share := lost / sum(samples_ms(trials.model))) >= 0.01:
         yield f"Other programs took {share:.0%} of the model's time on the CPU."
@@ -96,9 +93,7 @@ def map_change(before: AccuracyBaseline, now: AccuracyPass, budget: float) -> It
     if not len(now.detections):
         yield "The model returned no detections of the data set's classes."
         return
-    pairs = {
-        name: (old, now.scores.ap_by_class.get(name) or 0) for name, old in before.ap_by_class.items() if old
-    }
+    pairs = {name: (old, now.scores.ap_by_class.get(name) or 0) for name, old in before.ap_by_class.items() if old}
     fallen = sorted((new - old, name) for name, (old, new) in pairs.items() if new < old)
     if fallen and change < 0:
         named = [f"{name} {points(pairs[name][0])} -> {points(pairs[name][1])}" for _, name in fallen]

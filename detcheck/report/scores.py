@@ -11,9 +11,7 @@ def points(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.2f}"
 
 
-def table(
-    title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = ""
-) -> Table:
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = "") -> Table:
     built = Table(
         title=title,
         caption=caption,

@@ -23,9 +23,7 @@ def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
         rows = ([_name(result), *(points(result.scores[key]) for key in KEYS)] for result in scored)
         yield table("Accuracy", ["case", *KEYS], rows)
     # A failure has explained itself above.
-    notes = [
-        f"{_label(each)}: {line}" for each in results if each.verdict.passes for line in each.explanation
-    ]
+    notes = [f"{_label(each)}: {line}" for each in results if each.verdict.passes for line in each.explanation]
     if notes:
         yield Text("\n".join(notes), no_wrap=True, overflow="ignore")
     yield table("Verdicts", ["case", "baseline", "now", "change", "verdict"], map(_verdict_row, results))
@@ -36,9 +34,7 @@ def interval(change: Change) -> str:
 
 
 def number(value: float | None) -> str:
-    return (
-        "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
-    )
+    return "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
 
 
 def _latency(results: Sequence[SpeedResult]) -> Table:

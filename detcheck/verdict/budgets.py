@@ -15,8 +15,6 @@ def judge_map(before: float, now: float, max_drop_points: float) -> Verdict:
     return Verdict.IMPROVED if change > 0 else Verdict.REGRESSED
 
 
-def differences(
-    before: Mapping[str, str], now: Mapping[str, str]
-) -> dict[str, tuple[str | None, str | None]]:
+def differences(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, tuple[str | None, str | None]]:
     pairs = {name: (before.get(name), now.get(name)) for name in sorted(before.keys() | now.keys())}
     return {name: (old, new) for name, (old, new) in pairs.items() if old != new}

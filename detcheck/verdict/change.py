@@ -43,14 +43,10 @@ def paired_change(trials: Sequence[Trial], statistic: Statistic) -> Change:
     return _change(ratio.value, [ratio], SHARED_LUCK**2)
 
 
-def stored_change(
-    stored: Sequence[Trial], now: Sequence[Trial], statistic: Statistic, corrected: bool
-) -> Change:
+def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Statistic, corrected: bool) -> Change:
     """Against stored times. `corrected` lets the control take the machine's part out of the change."""
     slope = _slope(stored, now) if corrected else 0.0
-    before, after = (
-        _trimmed_mean(_log_times(side, statistic) - slope * _log_control(side)) for side in (stored, now)
-    )
+    before, after = (_trimmed_mean(_log_times(side, statistic) - slope * _log_control(side)) for side in (stored, now))
     machine = float(_log_control(now).mean() - _log_control(stored).mean())
     doubt = SHARED_LUCK**2 + (SLOPE_ERROR * slope * machine) ** 2
     return _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
@@ -98,9 +94,7 @@ def _change(log_ratio: float, means: list[_Mean], doubt: float, machine: float |
     welch = variance**2 / max(sum(mean.variance**2 / mean.degrees for mean in means), 1e-30)
     degrees = min(welch, sum(mean.degrees for mean in means))
     margin = min(float(stdtrit(degrees, CONFIDENCE)) * math.sqrt(variance), 20)
-    return Change(
-        math.expm1(log_ratio), math.expm1(log_ratio - margin), math.expm1(log_ratio + margin), machine
-    )
+    return Change(math.expm1(log_ratio), math.expm1(log_ratio - margin), math.expm1(log_ratio + margin), machine)
 
 
 def _log_times(trials: Sequence[Trial], statistic: Statistic) -> Floats:
@@ -112,4 +106,4 @@ def _log_control(trials: Sequence[Trial]) -> Floats:
 
 
 def _centred(values: Floats) -> Floats:
-    return values - values.mean()
+    return values - float(values.mean())

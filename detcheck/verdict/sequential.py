@@ -45,9 +45,7 @@ def judge(trials: Sequence[Trial], compare: Compare, tolerances: Mapping[Statist
     if len(trials) < LOOKS[0]:
         return Decision(Verdict.INCONCLUSIVE, {})
     changes = {statistic: compare(trials, statistic) for statistic in tolerances}
-    verdicts = {
-        statistic: judge_change(changes[statistic], tolerances[statistic]) for statistic in tolerances
-    }
+    verdicts = {statistic: judge_change(changes[statistic], tolerances[statistic]) for statistic in tolerances}
     worst = (each for each in (Verdict.REGRESSED, Verdict.INCONCLUSIVE) if each in verdicts.values())
     return Decision(next(worst, verdicts["mean"]), changes)
 
@@ -71,9 +69,7 @@ def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
     trials: list[Trial] = []
     while trial := evidence.draw(needed=len(trials) < MIN_BASELINE_TRIALS):
         trials.append(trial)
-        precise = (
-            len(trials) >= MIN_BASELINE_TRIALS and baseline_error(trials) <= BASELINE_ERROR_SHARE * tolerance
-        )
+        precise = len(trials) >= MIN_BASELINE_TRIALS and baseline_error(trials) <= BASELINE_ERROR_SHARE * tolerance
         if precise or len(trials) == MAX_BASELINE_TRIALS:
             break
     return trials

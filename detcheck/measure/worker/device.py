@@ -23,9 +23,7 @@ class Cpu:
         """Refuse a model that ran somewhere else."""
         places = {tensor.device.type for tensor in tensors(module)}
         if places and self.name not in places:
-            raise DetcheckError(
-                f"Wrong device: the model was asked for {self.name}, but is on {min(places)}."
-            )
+            raise DetcheckError(f"Wrong device: the model was asked for {self.name}, but is on {min(places)}.")
 
 
 class Cuda(Cpu):

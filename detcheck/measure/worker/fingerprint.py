@@ -73,9 +73,7 @@ def imported_files() -> dict[str, str]:
 
 def is_project_file(path: Path, root: Path) -> bool:
     """Whether a file is the project's own, and not detcheck's or part of an environment kept inside it."""
-    environments = [
-        Path(prefix) for prefix in (sys.prefix, sys.base_prefix) if not root.is_relative_to(prefix)
-    ]
+    environments = [Path(prefix) for prefix in (sys.prefix, sys.base_prefix) if not root.is_relative_to(prefix)]
     return (
         path.is_relative_to(root)
         and not {"site-packages", "dist-packages"} & set(path.relative_to(root).parts)

@@ -68,9 +68,7 @@ class _Redirect:
         path = path.resolve()
         return self._checkout / path.relative_to(self._tree) if is_project_file(path, self._tree) else None
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, specs), None)
         if spec is None or not spec.has_location or not (spec.origin or "").startswith(str(self._tree)):

@@ -20,6 +20,7 @@ from detcheck.measure.worker.service import Service
 from detcheck.models.spec import import_factory
 
 GREETING = b"detcheck worker\n"
+ENDED = b"the worker has ended"
 PACKAGE = str(Path(__file__).parents[2]) + os.sep
 PR_SET_PDEATHSIG = 1
 
@@ -57,8 +58,8 @@ def main() -> None:
     faulthandler.enable()
     if sys.platform != "win32":
         faulthandler.register(signal.SIGUSR1)
-    source, root, swap, started = pipe.receive()
-    sys.path.insert(0, root)
+    source, import_paths, swap, started = pipe.receive()
+    sys.path[:0] = import_paths
     if swap:
         redirect_imports(*map(Path, swap))
     del sys.argv[1:]
@@ -72,7 +73,7 @@ def main() -> None:
             _serve(pipe, Service(factory, import_s))
         if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
             os._exit(128 - status if status < 0 else status)
-        pipe.send(None)
+        pipe.send(ENDED)
 
 
 def _serve(pipe: Pipe, service: Service) -> None:

@@ -40,9 +40,7 @@ class TinyDetector(StagedDetector):
 
     def preprocess(self, images: list[Pixels]) -> tuple[Tensor, Tensor]:
         size = (self._input_size, self._input_size)
-        resized = [
-            np.asarray(Image.fromarray(each).resize(size, Image.Resampling.BILINEAR)) for each in images
-        ]
+        resized = [np.asarray(Image.fromarray(each).resize(size, Image.Resampling.BILINEAR)) for each in images]
         extents = torch.tensor([each.shape[1::-1] * 2 for each in images])  # (B, 4): w, h, w, h
         return torch.from_numpy(np.stack(resized)).to(self.device), extents.to(self.device)
 

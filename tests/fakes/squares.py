@@ -1,0 +1,76 @@
+"""A NumPy-only detector of red and green squares, with a switch for each way of going wrong."""
+
+import ctypes
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+
+
+class Squares:
+    classes = ("red", "green")
+
+    def __init__(self, device, fault=None, ms=2.0, **_):
+        self.fault, self.seconds, self.calls = fault, ms / 1000, 0
+        if fault == "busy thread":
+            threading.Thread(target=spin, daemon=True).start()
+        if fault == "hungry":
+            self.ballast = np.ones(20_000_000)
+
+    def __call__(self, images):
+        return self.postprocess(self.forward(self.preprocess(images)))
+
+    def preprocess(self, images):
+        return [image > 127 for image in images]
+
+    def forward(self, masks):
+        self.calls += 1
+        cold = self.fault == "slow start" and self.calls <= 5
+        stalled = self.fault == "stalls" and self.calls % 10 == 0
+        time.sleep(0.15 if cold else self.seconds * (8 if stalled else 1))
+        return masks
+
+    def postprocess(self, masks):
+        found = [self.find(mask) for mask in masks]
+        match self.fault:
+            case "slow postprocess":
+                time.sleep(self.seconds)
+            case "shifted":
+                return [each | {"boxes": each["boxes"] + 3} for each in found]
+            case "nan":
+                return [each | {"boxes": each["boxes"] * np.nan} for each in found]
+            case "nothing":
+                return [{"boxes": [], "scores": [], "labels": []} for _ in found]
+            case "fewer":
+                return found[:-1]
+            case "raises":
+                raise ValueError("the anchors do not fit")
+            case "out of memory":
+                raise MemoryError
+            case "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "segfault":
+                ctypes.string_at(0)
+            case "exits":
+                os._exit(0)
+            case "hangs":
+                time.sleep(600)
+            case "chatty":
+                print("loading\n" * 1000)
+                os.write(1, b"\x80\x04 not a pickle")
+        return found
+
+    def find(self, mask):
+        boxes = []
+        for channel in range(2):
+            rows, columns = np.nonzero(mask[..., channel])
+            boxes.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        return {"boxes": np.array(boxes, float), "scores": np.array([0.9, 0.8]), "labels": np.arange(2)}
+
+
+def spin():
+    large = np.ones(1_000_000)
+    while True:
+        np.sin(large)

@@ -1,0 +1,147 @@
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+AGAINST = "--detcheck-against=HEAD"
+OFFSET_MODEL = """
+from pathlib import Path
+from squares import Squares
+
+class Offset(Squares):
+    def __init__(self, device, weights=None):
+        super().__init__(device)
+        self.offset = {offset}
+
+    def find(self, mask):
+        found = super().find(mask)
+        return found | {{"boxes": found["boxes"] + self.offset}}
+"""
+READ_WEIGHTS = "int(Path(weights).read_text())"
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
+    return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True).stdout
+
+
+def commit(folder):
+    git(folder, "init")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-m", "state")
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Another environment with only NumPy and Pillow: its Python, and its site-packages."""
+    venv.create(tmp_path / "env", symlinks=True)
+    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
+    for entry in os.scandir(sysconfig.get_path("platlib")):
+        if entry.name.lower().startswith(("numpy", "pil")):
+            (packages / entry.name).symlink_to(entry.path)
+    return tmp_path / "env" / "bin" / "python", packages
+
+
+def test_a_revision_needs_no_baseline_and_the_checkout_stays_as_it_was(project):
+    write(project.root / ".gitignore", "std*\n.pytest_cache\n.benchmarks\n__pycache__\n")
+    commit(project.root)
+    project.run(AGAINST).assert_green("pass")
+    project.suite("max_slowdown = 0.99\nmax_map_drop = 100", fault="shifted", ms=3.2)
+    git(project.root, "add", "-A")
+    state = [git(project.root, *command) for command in (["status", "-s"], ["diff", "--cached"], ["worktree", "list"])]
+    project.run(AGAINST).assert_red("regressed", "fault: none -> shifted")  # by the stricter budgets
+    assert state == [
+        git(project.root, *each) for each in (["status", "-s"], ["diff", "--cached"], ["worktree", "list"])
+    ]
+
+
+@pytest.mark.parametrize("install", ["path", "finder", "copy"])
+def test_each_side_imports_its_own_code_under_a_src_layout(project, environment, install):
+    python, packages = environment
+    module = project.root / "src" / "vision" / "__init__.py"
+    write(module, OFFSET_MODEL.format(offset=0))
+    project.suite(f'python = "{python}"', source="python:vision:Offset")
+    commit(project.root)
+    write(module, OFFSET_MODEL.format(offset=3))
+    if install == "copy":
+        write(packages / "vision" / "__init__.py", module.read_text())
+        project.run(AGAINST, only="accuracy").assert_red("error", "its own src/vision", "pip install -e")
+        return
+    finder = (
+        "import importlib.util, sys\n"
+        "class Finder:\n"
+        "    def find_spec(name, path, target=None):\n"
+        f"        return importlib.util.spec_from_file_location(name, {str(module)!r}) if name == 'vision' else None\n"
+        "sys.meta_path.append(Finder)\n"
+    )
+    write(packages / "editable_finder.py", finder)
+    write(packages / "vision.pth", f"{module.parents[1]}\n" if install == "path" else "import editable_finder\n")
+    project.run(AGAINST, only="accuracy").assert_red("regressed", "code src/vision/__init__.py")
+
+
+def test_a_submodule_is_taken_at_the_revisions_commit(project, tmp_path):
+    write(tmp_path / "vision" / "__init__.py", OFFSET_MODEL.format(offset=0))
+    commit(tmp_path / "vision")
+    project.suite(source="python:vision:Offset")
+    git(project.root, "init")
+    git(project.root, "submodule", "add", str(tmp_path / "vision"))
+    commit(project.root)
+    write(project.root / "vision" / "__init__.py", OFFSET_MODEL.format(offset=3))
+    project.run(AGAINST, only="accuracy").assert_red("regressed")
+
+
+@pytest.mark.parametrize("place", ["ignored", "outside", "undeclared"])
+def test_weights_that_git_does_not_hold_are_never_silently_compared_with_themselves(project, tmp_path, place):
+    weights = (tmp_path if place == "outside" else project.root) / "offset.bin"
+    written = "../offset.bin" if place == "ignored" else weights
+    write(weights, "0")
+    write(project.root / ".gitignore", "*.bin")
+    offset = f"int(Path({str(weights)!r}).read_text())" if place == "undeclared" else READ_WEIGHTS
+    write(project.root / "vision.py", OFFSET_MODEL.format(offset=offset))
+    declaration = "" if place == "undeclared" else f'weights = "{written}"'
+    project.suite(declaration, source="python:vision:Offset")
+    commit(project.root)
+    project.run(AGAINST, only="accuracy").assert_red("error", "offset.bin", "compared with itself")
+    project.suite(f'{declaration}\nshared_files = ["{written}"]', source="python:vision:Offset")
+    project.run(AGAINST, only="accuracy").assert_green("pass")
+
+
+def test_each_side_builds_its_own_weights(project):
+    write(project.root / ".gitignore", "*.bin")
+    write(project.root / "vision.py", OFFSET_MODEL.format(offset=READ_WEIGHTS))
+    write(project.root / "recipe.py", "OFFSET = 0")
+    write(project.root / "benchmarks" / "export.py", "import recipe\nopen('w.bin', 'w').write(str(recipe.OFFSET))")
+    project.suite('weights = "w.bin"\nbuild = ["python", "export.py"]', source="python:vision:Offset")
+    commit(project.root)
+    write(project.root / "recipe.py", "OFFSET = 3")
+    project.run(AGAINST, only="accuracy").assert_red("regressed", "file w.bin:")
+
+
+def test_another_environment_is_compared_side_by_side(project, environment):
+    python, _ = environment
+    offset = f"3 * (__import__('sys').prefix == {sys.prefix!r})"
+    write(project.root / "vision.py", OFFSET_MODEL.format(offset=offset))
+    project.suite(source="python:vision:Offset")
+    run = project.run(f"--detcheck-against-python={python}")
+    assert list(run.verdicts.values()) == ["pass", "regressed"], run.output
+
+
+def test_what_prevents_the_comparison_is_named(project):
+    project.run(AGAINST, only="accuracy").assert_red("error", "not a git repository")
+    project.suite(fault="raises")
+    commit(project.root)
+    project.suite()
+    project.run(AGAINST, only="accuracy").assert_red("error", "On the reference side", "anchors")
+    project.run("--detcheck-against=trunk", only="accuracy").assert_red("error", "no revision 'trunk'")
+    project.suite(name="newcomer")
+    project.run(AGAINST, only="accuracy").assert_red("no-baseline", "HEAD has no model newcomer")
+    assert project.run(AGAINST, "--detcheck-save=all").status == pytest.ExitCode.USAGE_ERROR
+    assert project.run("--detcheck-against=").status == pytest.ExitCode.USAGE_ERROR

@@ -1,0 +1,184 @@
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from detcheck.data.dataset import open_dataset
+from detcheck.errors import DetcheckError
+from detcheck.measure.hardware import Device
+from detcheck.measure.processes import Server, Servers
+from detcheck.measure.side import Side
+from detcheck.measure.speed import Trials, timed_batches
+from detcheck.measure.turns import turn_at
+from detcheck.measure.watchdog import Activity, Watchdog
+from detcheck.measure.worker.service import Service
+from detcheck.measure.worker.timing import timed
+from detcheck.suite import Model, Settings
+
+CPU = Device("cpu")
+
+
+@pytest.fixture
+def servers():
+    servers = Servers()
+    yield servers
+    servers.close()
+
+
+@pytest.fixture
+def side(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fakes" / "squares.py", tmp_path)
+
+    def side(code="", role="now", **options):
+        (tmp_path / f"{role}.py").write_text(f"from squares import *\nModel = Squares\n{code}")
+        model = Model("model", Settings(source=f"python:{role}:Model", options=options), tmp_path)
+        return Side(model, tmp_path, CPU, sys.executable, role=role)
+
+    return side
+
+
+@pytest.fixture
+def trials(squares, servers):
+    return lambda model, reference: Trials(model, reference, open_dataset(squares), 1, servers)
+
+
+class AsynchronousDevice:
+    done_at = 0.0
+
+    def launch(self, seconds):
+        self.done_at = max(self.done_at, time.perf_counter()) + seconds
+
+    def synchronize(self):
+        time.sleep(max(0, self.done_at - time.perf_counter()))
+
+
+def test_only_a_synchronised_call_shows_the_devices_time():
+    device = AsynchronousDevice()
+    assert timed(device.launch, 0.2, device.synchronize)[1].ms >= 200
+    assert timed(device.launch, 0.2, synchronize=lambda: None)[1].ms < 200
+    assert timed(device.launch, 0, device.synchronize)[1].ms < 100  # the queued work is not this call's
+
+
+def test_a_models_own_sleep_is_never_put_down_to_other_programs():
+    assert timed(time.sleep, 0.02, lambda: None)[1].lost_ms == 0
+
+
+@pytest.mark.parametrize(("images", "batch_size"), [(5000, 1), (5000, 32), (48, 32), (1, 16)])
+def test_the_timed_batches_are_few_and_full(images, batch_size):
+    batches = timed_batches(images, batch_size)
+    assert 2 <= len(batches) <= 6
+    assert {len(batch) for batch in batches} == {batch_size}
+    assert len({image for batch in batches for image in batch}) == min(images, len(batches) * batch_size)
+
+
+@pytest.mark.parametrize(("code", "imports"), [("", 1), ("threading.Timer(600, print).start()", 2)])
+def test_every_worker_is_new_and_seeded_and_only_a_lone_thread_is_forked(side, servers, tmp_path, code, imports):
+    drawing = "def Model(device):\n    print(os.getpid(), np.random.rand(), file=open('drawn', 'a'))\n    return print"
+    model = side(f"print(file=open('imports', 'a'))\n{code}\n{drawing}")
+    for _ in range(2):
+        with model.server(servers).worker(30) as worker:
+            worker.ask(Service.load, model.spec, "cpu")
+    pids, numbers = zip(*map(str.split, (tmp_path / "drawn").read_text().splitlines()), strict=True)
+    assert (len(set(pids)), len(set(numbers))) == (2, 1)
+    assert len((tmp_path / "imports").read_text()) == imports
+
+
+def test_a_long_load_that_shows_progress_is_no_hang(side, servers):
+    model = side("def Model(device):\n    for _ in range(25): print('.'); time.sleep(0.1)\n    return print")
+    model.server(servers).wait_for_imports(30)
+    with model.server(servers).worker(1) as worker:
+        assert worker.ask(Service.load, model.spec, "cpu").build_s > 2
+
+
+@pytest.mark.parametrize(
+    ("cpu_share", "prints", "loading", "patience"),
+    [(0, 0, False, 60), (0.001, 0, False, 60), (0, 1, False, 60), (1, 0, False, 600), (0, 1, True, 3600)],
+)
+def test_a_hang_is_a_lack_of_progress_but_an_endless_loop_ends_too(cpu_share, prints, loading, patience):
+    now = 0
+    watch = Watchdog(60, loading, lambda: Activity(cpu_share * now, prints * now), clock=lambda: now)
+    while not watch.complaint():
+        now += 1
+    assert now == patience
+
+
+def test_a_busy_thread_is_frozen_during_the_other_sides_turn(side, trials, monkeypatch):
+    ask, stopped = Server.ask, []
+
+    def watching(server, method, *arguments):
+        reply = ask(server, method, *arguments)
+        if method is Service.time_calls and len(arguments[0]) > 1:
+            others = [each for each in psutil.Process().children(recursive=True) if each != server._worker]
+            stopped.append(any(each.status() == psutil.STATUS_STOPPED for each in others))
+        return reply
+
+    monkeypatch.setattr(Server, "ask", watching)
+    trials(side(fault="busy thread"), side(role="reference")).run()
+    assert stopped
+    assert all(stopped)
+
+
+def test_time_taken_by_another_program_is_left_out(side, trials):
+    computing = (
+        "class Model(Squares):\n    def forward(self, masks):\n        sum(range(600_000))\n        return masks"
+    )
+    measured, everywhere = trials(side(computing), side(computing, "reference")), psutil.Process().cpu_affinity()
+    psutil.Process().cpu_affinity(everywhere[:1])
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            trial = measured.run()
+        finally:
+            neighbour.kill()
+            psutil.Process().cpu_affinity(everywhere)
+    assert trial.cpu_share > 0.9
+    assert statistics.fmean(lap.ms for batch in measured.model[0].laps for lap in batch) > 1.3 * trial.mean_ms
+
+
+def test_models_that_do_not_fit_together_take_turns_as_whole_processes(side, trials):
+    exclusive = (
+        "import fcntl\n"
+        "class Model(Squares):\n"
+        "    def __init__(self, device, ms):\n"
+        "        super().__init__(device, ms=ms)\n"
+        "        self.card = open('card', 'w')\n"
+        "        try: fcntl.flock(self.card, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+        "        except OSError: raise RuntimeError('CUDA out of memory')\n"
+    )
+    measured = trials(side(exclusive, ms=20), side(exclusive, "reference", ms=1))
+    for trial in (measured.run(), measured.run()):
+        assert trial.mean_ms >= 20 > trial.reference_ms
+    assert not measured.together
+
+
+def test_compiling_inside_the_timed_window_is_an_error(side, trials):
+    recompiling = (
+        "import torch._dynamo\n"
+        "double = torch.compile(lambda x: x * 2, backend='eager', dynamic=False)\n"
+        "class Model(Squares):\n"
+        "    def forward(self, masks):\n"
+        "        double(torch.ones(2 if self.calls < 20 else 3))\n"
+        "        return super().forward(masks)\n"
+    )
+    with pytest.raises(DetcheckError, match="compiled again inside the timed window"):
+        trials(side(recompiling), side(role="reference")).run()
+
+
+def test_two_runs_take_turns_at_a_device():
+    waiting, order = threading.Event(), []
+
+    def second_run():
+        with turn_at(CPU, waiting.set):
+            order.append("second")
+
+    with turn_at(CPU, pytest.fail), turn_at(Device("cuda0", "A100", "GPU-1"), pytest.fail):
+        (thread := threading.Thread(target=second_run)).start()
+        assert waiting.wait(30)
+        order.append("first")
+    thread.join()
+    assert order == ["first", "second"]

@@ -1,0 +1,52 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from detcheck.models.tiny.detector import WEIGHTS
+
+REPOSITORY = Path(__file__).parents[2]
+DETR = "facebook/detr-resnet-50"
+HUB_CACHE = os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface")
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_hub_cache(monkeypatch):
+    monkeypatch.setenv("HF_HOME", HUB_CACHE)  # pytester moves the home folder
+
+
+def test_the_default_suite_meets_its_committed_accuracy_baselines(project):
+    suite, baselines = REPOSITORY / "benchmarks" / "suite.toml", REPOSITORY / "baselines"
+    run = project.run(f"--detcheck-suite={suite}", f"--detcheck-baselines={baselines}", only="accuracy")
+    run.assert_green("pass")
+    assert len(run.tests) == 4
+    assert Path(WEIGHTS).stat().st_size <= 2_000_000
+
+
+def test_a_checkpoint_that_lacks_tensors_is_an_error_and_not_a_random_model(project):
+    from transformers import YolosConfig, YolosImageProcessor, YolosModel
+
+    config = YolosConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=1, intermediate_size=16)
+    for part in (YolosModel(config), YolosImageProcessor()):
+        part.save_pretrained(project.root / "headless")
+    project.suite(source="hf:../headless")
+    project.run(only="accuracy").assert_red("error", "headless lacks", "bbox_predictor")
+
+
+@pytest.mark.slow
+def test_detr_scores_as_published_on_real_images_and_regresses_when_fed_bgr(project, real_data):
+    settings, data = "batch_sizes = [1]", f"--detcheck-data={real_data / 'coco130'}"
+    project.suite(settings, name="detr", source=f"hf:{DETR}")
+    project.run(data, "--detcheck-save=new", only="accuracy").assert_green("recorded")
+    assert 100 * json.loads(project.stored()["accuracy-b1.json"])["scores"]["mAP"] == pytest.approx(40.61, abs=0.1)
+    (project.root / "bgr.py").write_text(
+        "from detcheck.models.hf import HuggingFaceDetector\n"
+        "class Bgr(HuggingFaceDetector):\n"
+        "    def __init__(self, device):\n"
+        f"        super().__init__({DETR!r}, device)\n"
+        "    def preprocess(self, images):\n"
+        "        return super().preprocess([image[..., ::-1].copy() for image in images])\n"
+    )
+    project.suite(settings, name="detr", source="python:bgr:Bgr")
+    project.run(data, only="accuracy").assert_red("regressed", "mAP fell from 40.")

@@ -1,0 +1,30 @@
+def test_an_unrelated_project_pays_nothing_and_keeps_its_own_names(pytester):
+    pytester.makeconftest(
+        """
+        import pytest
+
+        def pytest_addoption(parser):
+            parser.addoption("--gpu", type=int)
+
+        @pytest.fixture
+        def gate():
+            return "garden"
+        """
+    )
+    pytester.makepyfile(
+        """
+        import sys
+
+        def test_unrelated(request, gate):
+            assert (request.config.getoption("--gpu"), gate) == (3, "garden")
+            assert [name for name in sys.modules if name.startswith("detcheck")] == ["detcheck", "detcheck.plugin"]
+            assert not {"torch", "msgspec", "pycocotools"} & set(sys.modules)
+        """
+    )
+    pytester.runpytest_subprocess("--gpu", "3").assert_outcomes(passed=1)
+
+
+def test_pytests_own_process_never_imports_torch_while_gating(recorded):
+    tests = recorded.root / "benchmarks" / "test_detectors.py"
+    tests.write_text(f"{tests.read_text()}\n    import sys\n    assert 'torch' not in sys.modules\n")
+    recorded.pytester.runpytest_subprocess("benchmarks").assert_outcomes(passed=2)

@@ -1,0 +1,108 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from detcheck.measure.speed import Trial
+from detcheck.verdict import Verdict
+from detcheck.verdict.budgets import judge_map
+from detcheck.verdict.change import Change, paired_change, resolution, stored_change
+from detcheck.verdict.sequential import decide, gather_baseline, judge_change
+
+FIVE_PERCENT = {"mean": 0.05}
+
+
+class Machine:
+    """Trials on a machine whose speed wanders by 12%, while each process has luck of its own."""
+
+    def __init__(self, code=1.0, machine=1.0, luck=0.015, follows=1.0, tail=1.0, limit=100, after_restart=None, seed=0):
+        self.code, self.machine, self.luck, self.follows, self.tail = code, machine, luck, follows, tail
+        self.limit, self.after_restart, self.drawn, self.rng = limit, after_restart, 0, np.random.default_rng(seed)
+
+    def draw(self, needed):
+        if self.drawn >= self.limit and not needed:
+            return None
+        self.drawn += 1
+        pace = self.machine * self.rng.lognormal(0, 0.12)
+        model, reference = self.rng.lognormal(0, self.luck, 2) * [self.code * pace**self.follows, pace]
+        return Trial((model, model), model * self.tail, self.follows, reference, reference)
+
+    def restart(self):
+        self.code = self.after_restart or self.code
+
+
+def against_stored(evidence, corrected=True):
+    baseline = gather_baseline(Machine(follows=evidence.follows, seed=1), 0.05)
+    return decide(evidence, partial(stored_change, baseline, corrected=corrected), FIVE_PERCENT).verdict
+
+
+@pytest.mark.parametrize(
+    ("now", "verdict"), [(0.397, "pass"), (0.3969, "regressed"), (0.403, "pass"), (0.4031, "improved")]
+)
+def test_the_map_budget_is_in_points_and_includes_its_limit(now, verdict):
+    assert judge_map(0.4, now, 0.3) == verdict
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        (Change(0.04, -0.03, 0.11), "inconclusive"),
+        (Change(0.5, -0.01, 1.2), "inconclusive"),
+        (Change(0.02, -0.05, 0.09), "pass"),
+        (Change(0.04, 0.03, 0.05), "pass"),
+        (Change(0.06, 0.001, 0.12), "regressed"),
+        (Change(-0.06, -0.15, 0.03), "pass"),
+        (Change(-0.06, -0.1, -0.02), "improved"),
+    ],
+)
+def test_the_interval_stops_the_sampling_and_the_estimate_decides(change, verdict):
+    assert judge_change(change, 0.05) == verdict
+
+
+@pytest.mark.parametrize(
+    ("conditions", "verdict"),
+    [
+        ({}, "pass"),
+        ({"machine": 1.4}, "pass"),
+        ({"machine": 0.7}, "pass"),
+        ({"machine": 0.7, "follows": 0}, "pass"),
+        ({"code": 1.1}, "regressed"),
+        ({"code": 1.15, "machine": 0.7}, "regressed"),
+        ({"code": 1.15, "machine": 1.4, "follows": 0}, "regressed"),
+        ({"code": 0.8, "machine": 1.4}, "improved"),
+    ],
+)
+def test_the_control_tells_the_machine_from_the_code_in_both_directions(conditions, verdict):
+    assert against_stored(Machine(**conditions)) == verdict
+
+
+def test_the_control_does_not_excuse_a_slowdown_that_it_shares():
+    assert against_stored(Machine(machine=1.4), corrected=False) == "regressed"
+
+
+def test_a_clear_case_ends_early_and_a_noisy_one_is_inconclusive():
+    clear, noisy = Machine(luck=0.005), Machine(luck=0.5, limit=9)
+    assert (decide(clear, paired_change, FIVE_PERCENT).verdict, clear.drawn) == ("pass", 4)
+    assert (decide(noisy, paired_change, FIVE_PERCENT).verdict, noisy.drawn) == ("inconclusive", 9)
+
+
+def test_a_regression_that_new_evidence_does_not_show_is_not_reported():
+    assert decide(Machine(code=1.5, after_restart=1.0), paired_change, FIVE_PERCENT).verdict == "pass"
+    assert decide(Machine(code=1.5), paired_change, FIVE_PERCENT).verdict == "regressed"
+
+
+def test_a_p95_budget_catches_a_tail_that_the_mean_hides():
+    assert decide(Machine(tail=1.3), paired_change, FIVE_PERCENT).verdict == "pass"
+    assert decide(Machine(tail=1.3), paired_change, FIVE_PERCENT | {"p95": 0.1}).verdict == "regressed"
+
+
+@pytest.mark.parametrize(("code", "right"), [(1.0, Verdict.PASS), (1.1, Verdict.REGRESSED)])
+def test_repeated_looks_keep_mistakes_rare(code, right):
+    verdicts = [decide(Machine(code, luck=0.04, seed=seed), paired_change, FIVE_PERCENT).verdict for seed in range(500)]
+    assert verdicts.count(right) >= 490
+
+
+def test_a_noisier_machine_gets_a_longer_baseline_that_resolves_less():
+    quiet, noisy = (gather_baseline(Machine(luck=luck), 0.05) for luck in (0.005, 0.06))
+    assert len(quiet) < len(noisy)
+    assert resolution(quiet) < resolution(noisy)
