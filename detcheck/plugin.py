@@ -28,9 +28,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="cpu|cuda|cuda:N",
         help="cuda is every visible GPU (default: cpu)",
     )
-    option("--detcheck-suite", metavar="FILE", help="default: benchmarks/suite.toml")
-    option("--detcheck-data", metavar="PATH", help="a data set, or `sample`, in place of the suite's")
-    option("--detcheck-baselines", metavar="DIR", help="default: baselines")
+    option("--detcheck-suite", type=_given, metavar="FILE", help="default: benchmarks/suite.toml")
+    option("--detcheck-data", type=_given, metavar="PATH", help="a data set, or `sample`, in place of the suite's")
+    option("--detcheck-baselines", type=_given, metavar="DIR", help="default: baselines")
     option(
         "--detcheck-save",
         choices=("new", "all"),
@@ -42,7 +42,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="file speed baselines under this runner's name",
     )
-    option("--detcheck-against", type=_name, metavar="REF", help="compare side by side with a git revision")
+    option("--detcheck-against", type=_given, metavar="REF", help="compare side by side with a git revision")
     option(
         "--detcheck-against-python",
         type=_name,
@@ -67,13 +67,17 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     config = item.config
-    if not {"detcheck_case", "benchmark"} <= set(getattr(item, "fixturenames", ())):
+    if "detcheck_case" not in (fixtures := getattr(item, "fixturenames", ())):
         return
-    if config.getoption("benchmark_skip", False) and not (
-        "--benchmark-skip" in config.invocation_params.args or config.option.benchmark_only
-    ):
+    # Typed, these flags choose tests. In addopts they would keep a gate green for ever.
+    timed, only = "benchmark" in fixtures, config.getoption("benchmark_only", False)
+    skipped = config.getoption("benchmark_skip", False) and not only if timed else only
+    flag = "--benchmark-skip" if timed else "--benchmark-only"
+    if skipped and flag not in config.invocation_params.args:
         item.user_properties.append(("verdict", "error"))
-        pytest.fail("error: --benchmark-skip in addopts switches the speed gate off. Remove it there.", pytrace=False)
+        pytest.fail(f"error: {flag} in addopts switches this gate off. Remove it there.", pytrace=False)
+    if not timed:
+        return
     from detcheck.gate.replay import CLOCK
 
     own = item.get_closest_marker("benchmark")
@@ -163,8 +167,14 @@ def _device(text: str) -> str:
     return text
 
 
-def _name(text: str) -> str:
+def _given(text: str) -> str:
     # An unset variable in a CI script must not quietly change what is compared.
-    if not re.search(r"[^\W_]|@", text):
-        raise argparse.ArgumentTypeError(f"{text!r} names nothing")
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the value is empty")
+    return text
+
+
+def _name(text: str) -> str:
+    if not any(character.isalnum() for character in text):
+        raise argparse.ArgumentTypeError(f"{text!r} has no letter or digit")
     return text

@@ -114,6 +114,7 @@ def _own_device_locks(monkeypatch, tmp_path_factory):
 @pytest.fixture
 def project(pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests rewrite a module within one second
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would switch timing off in the inner run
     return Project(pytester)
 
 

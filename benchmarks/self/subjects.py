@@ -69,6 +69,14 @@ def time_calls_and_extra_work(service, batches, units):
         row = service.time_calls([batch])
         for done, total in zip([0, *units], units, strict=False):
             extra = timed(service._detector.work, total - done, service._sync)[1]
-            row.append(Lap(*map(sum, zip(row[-1], extra, strict=True))))
+            last = row[-1]
+            row.append(
+                Lap(
+                    last.ms + extra.ms,
+                    last.cpu_ms + extra.cpu_ms,
+                    last.lost_ms + extra.lost_ms,
+                    last.waited or extra.waited,
+                )
+            )
         rows.append(row)
     return rows

@@ -4,7 +4,7 @@ import msgspec
 
 from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
-from detcheck.gate.saving import advise_saving, overridden, will_save
+from detcheck.gate.saving import advise, overridden, will_save
 from detcheck.gate.session import Case, Session
 from detcheck.measure.accuracy import AccuracyPass, accuracy_protocol, measure_accuracy
 from detcheck.measure.health import GpuHealth
@@ -39,7 +39,7 @@ def gate_accuracy(session: Session, case: Case, command: str, update: Update) ->
         return measured, AccuracyBaseline(
             hardware=hardware,
             protocol=accuracy_protocol(dataset, case.batch_size),
-            under_test=measured.under_test | hardware.described(GpuHealth(case.device).driver()),
+            under_test=measured.under_test | hardware.described(GpuHealth(case.device).driver),
             scores=measured.scores.summary,
             ap_by_class=measured.scores.ap_by_class,
         )
@@ -57,7 +57,11 @@ def gate_accuracy(session: Session, case: Case, command: str, update: Update) ->
     return AccuracyResult(
         case=case.id,
         verdict=verdict,
-        explanation=(*lines, *explain.class_coverage(now)),
+        explanation=(
+            *lines,
+            *explain.class_coverage(now),
+            *advise(session, verdict, command, stored=reference is None),
+        ),
         scores=record.scores,
         ap_by_class=record.ap_by_class,
         baseline_map=before.mAP if before and before.protocol == record.protocol else None,
@@ -87,7 +91,7 @@ def _against_stored(
     saving = will_save(session, slot)
     _require_signal(now, saving or verdict.passes)
     if not saving:
-        return verdict, lines + advise_saving(verdict, command)
+        return verdict, lines
     packed = detections.pack(now.detections, dataset) if case.model.settings.keep_detections else None
     name = None if packed is None else detections.file_name(packed)
     session.store.save(slot, msgspec.structs.replace(record, detections=name), packed)

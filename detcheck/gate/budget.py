@@ -9,6 +9,7 @@ from detcheck.measure.speed import Trial
 DEFAULT_SECONDS = 120
 DEFAULT_TRIALS = 19  # with no budget set, a slow model gets this many, however long they take
 SAVING_SHARE = 0.25
+LATE_RETRIES = 2  # of a disturbed trial, once time is up: a card that stays hot must not hold the run for ever
 
 
 class TrialSource(Protocol):
@@ -37,9 +38,9 @@ class Budgeted:
     def draw(self, needed: bool) -> Trial | None:
         if not (needed or self._drawn < self._least_trials or self.seconds_left):
             return None
-        # Disturbed trials get no overtime: a card that stays hot would hold the run for ever.
+        retries = LATE_RETRIES if needed else 0
         while (trial := self._source.run()) is None:
-            if not self.seconds_left:
+            if not self.seconds_left and (retries := retries - 1) < 0:
                 return None
         self._drawn += 1
         self._on_trial(self._drawn)

@@ -95,8 +95,6 @@ class Session:
 
     def advise_recording(self, case: Case, command: str) -> list[str]:
         lines = []
-        if self.options.against:
-            lines.append(f"The suite of {self.options.against} has no model {case.model.name} to compare with.")
         stored = self.store.models()
         if case.model.name not in stored:
             for orphan in sorted(stored - self.models.keys()):

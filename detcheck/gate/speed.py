@@ -1,25 +1,22 @@
 """The speed gate for one case."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from detcheck.errors import DetcheckError
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
-from detcheck.gate.saving import advise_saving, overridden, will_save
+from detcheck.gate.saving import advise, overridden, will_save
 from detcheck.gate.session import Case, Session
 from detcheck.measure.figures import SpeedFigures, samples_ms, speed_figures
 from detcheck.measure.speed import Trial, Trials, speed_protocol
 from detcheck.report import explain
 from detcheck.report.progress import Update
 from detcheck.report.results import AnyResult, ErrorResult, SpeedResult
-from detcheck.report.terminal import number
 from detcheck.store.folder import Slot
 from detcheck.store.format import SpeedBaseline
 from detcheck.text import listing
 from detcheck.verdict import Verdict
-from detcheck.verdict.budgets import differences
+from detcheck.verdict.budgets import differences, memory_past_budget
 from detcheck.verdict.change import Change, Statistic, paired_change, resolution, stored_change
 from detcheck.verdict.sequential import MIN_BASELINE_TRIALS, Compare, Decision, decide, gather_baseline, judge
 
@@ -38,7 +35,7 @@ class SpeedGate:
         side, self._reference = session.sides(case)
         self._dataset, self._hardware = session.dataset(case.model), session.hardware(case)
         self._trials = Trials(side, self._reference or side.control(), self._dataset, case.batch_size, session.servers)
-        self._machine = self._hardware.described(self._trials.health.driver())
+        self._machine = self._hardware.described(self._trials.health.driver)
         # Against a revision the stricter budget holds, so that a change cannot raise its own limit.
         settings = [each.model.settings for each in (side, self._reference) if each is not None]
         self._tolerances: dict[Statistic, float] = {"mean": min(each.max_slowdown for each in settings)}
@@ -52,9 +49,12 @@ class SpeedGate:
         if outcome.verdict == Verdict.INCONCLUSIVE:
             outcome.lines[:0] = ["The time ran out with the machine too noisy to tell."]
             outcome.lines += explain.disturbances(self._trials)
-            outcome.lines.append(f"Raise `time_budget` or quieten the machine, then: {self._command}")
+            outcome.lines.append("Raise `time_budget`, or quieten the machine.")
         else:
             outcome.lines += explain.dropped_samples(self._trials.dropped)
+        if self._case.device.gpu is not None and not self._trials.health.available:
+            outcome.lines.append("NVML cannot find this card, so throttling and other users would go unnoticed.")
+        outcome.lines += advise(self._session, outcome.verdict, self._command, stored=self._reference is None)
         case, lines = self._case, tuple(outcome.lines)
         if not self._trials.model:
             return ErrorResult(case=case.id, kind="speed", verdict=Verdict.INCONCLUSIVE, explanation=lines), []
@@ -75,16 +75,7 @@ class SpeedGate:
             return _Outcome(Verdict.INCONCLUSIVE)
         reference = self._trials.reference
         before = speed_figures(reference, self._case.batch_size)
-        outcome = self._explained(decision, before, reference[0].under_test | self._machine)
-        if outcome.verdict == Verdict.REGRESSED:
-            options = self._session.options
-            against = {
-                "--detcheck-against": options.against,
-                "--detcheck-against-python": options.against_python,
-            }
-            flags = " ".join(f"{flag}={shlex.quote(value)}" for flag, value in against.items() if value)
-            outcome.lines.append(f"To measure this case again: {self._command} {flags}")
-        return outcome
+        return self._explained(decision, before, reference[0].under_test | self._machine)
 
     def _against_stored(self) -> _Outcome:
         session, case = self._session, self._case
@@ -99,7 +90,6 @@ class SpeedGate:
         else:
             assert slot.baseline is not None
             outcome = self._explained_stored(self._decide(partial(self._stored_change, slot.baseline)), slot.baseline)
-        outcome.lines += advise_saving(outcome.verdict, self._command)
         return outcome
 
     def _refusal(self, slot: Slot[SpeedBaseline], protocol: dict[str, str]) -> _Outcome | None:
@@ -168,13 +158,9 @@ class SpeedGate:
             outcome.lines += explain.slowdowns(decision.changes, self._tolerances)
         if decision.verdict == Verdict.REGRESSED:
             outcome.lines += explain.slowed_part(before, now, decision.changes["mean"])
-        if self._memory_budget is not None:
-            if before.peak_mib is None or now.peak_mib is None:
-                raise DetcheckError("`max_memory_growth` is set, but peak memory cannot be read on this platform.")
-            if now.peak_mib > before.peak_mib * (1 + self._memory_budget):
-                outcome.verdict = Verdict.REGRESSED
-                grown = f"Peak memory grew from {number(before.peak_mib)} to {number(now.peak_mib)} MiB"
-                outcome.lines.insert(0, f"{grown}; the budget is {self._memory_budget:+.1%}.")
+        if self._memory_budget and (grown := memory_past_budget(before, now, self._memory_budget)):
+            outcome.verdict = Verdict.REGRESSED
+            outcome.lines[:0] = explain.memory_growth(grown, self._memory_budget)
         if not outcome.verdict.passes:
             outcome.lines += explain.changed_around(under_test, self._under_test())
             outcome.lines += explain.card_state(self._trials)
@@ -188,4 +174,5 @@ class SpeedGate:
 
     def _control(self) -> dict[str, str]:
         found = self._trials.reference[0].under_test | self._machine
-        return {name: value for name, value in found.items() if name != "numpy"}  # imported there, but never timed
+        found.pop("numpy", None)  # imported there, but never timed
+        return found | {"python": found["python"].rpartition(".")[0]}  # patch releases arrive unasked

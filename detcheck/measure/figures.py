@@ -40,8 +40,13 @@ class SpeedFigures(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def peak_mib(self) -> float | None:
-        """Peak memory on the device that ran the model."""
-        return self.peak_gpu_mib or self.gpu_total_mib or self.peak_host_mib
+        return max(self.device_memory.values(), default=None)
+
+    @property
+    def device_memory(self) -> dict[str, float]:
+        on_card = {"torch's GPU memory": self.peak_gpu_mib, "GPU memory": self.gpu_total_mib}
+        readings = on_card if any(on_card.values()) else {"memory": self.peak_host_mib}
+        return {name: mib for name, mib in readings.items() if mib}
 
     @property
     def stages(self) -> dict[str, float]:

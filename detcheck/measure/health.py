@@ -1,5 +1,6 @@
 """A card's state through NVML. It only reads, so it needs no root and changes nothing."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ THROTTLES = {
 POWER_CAP = 0x04
 UTILISATION_WINDOW_S = 1.1  # NVML averages over up to a second
 BUSY_PERCENT = 5
+RESERVED_MIB = 1024  # the driver holds less than this on an empty card
 
 
 class GpuHealth:
@@ -25,20 +27,16 @@ class GpuHealth:
 
     def __init__(self, device: Device) -> None:
         self._handle: Any = None
-        if device.uuid is not None:
-            try:
+        self.driver: str | None = None
+        if device.gpu is not None:
+            with contextlib.suppress(pynvml.NVMLError):
                 pynvml.nvmlInit()
-                self._handle = pynvml.nvmlDeviceGetHandleByUUID(device.uuid)
-            except pynvml.NVMLError:
-                pass
+                self.driver = pynvml.nvmlSystemGetDriverVersion()
+                self._handle = device.uuid and pynvml.nvmlDeviceGetHandleByUUID(device.uuid)
 
     @property
     def available(self) -> bool:
         return self._handle is not None
-
-    def driver(self) -> str | None:
-        version: str | None = self._read(lambda _: pynvml.nvmlSystemGetDriverVersion())
-        return version
 
     def memory_used_mib(self) -> float | None:
         memory = self._read(pynvml.nvmlDeviceGetMemoryInfo)
@@ -61,14 +59,15 @@ class GpuHealth:
 
     def others_are_working(self) -> bool:
         """To be asked while no worker is on the card. A process that only holds memory is no disturbance."""
-        if not self.processes():
+        # Some containers list no processes at all, but their memory shows.
+        if not self.processes() and (self.memory_used_mib() or 0) < RESERVED_MIB:
             return False
         time.sleep(UTILISATION_WINDOW_S)
         rates = self._read(pynvml.nvmlDeviceGetUtilizationRates)
         return rates is not None and rates.gpu > BUSY_PERCENT
 
     def _clock_reasons(self) -> int:
-        return self._read(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        return self._read(pynvml.nvmlDeviceGetCurrentClocksEventReasons) or 0
 
     def _read(self, query: Callable[[Any], Any]) -> Any:
         try:

@@ -85,12 +85,13 @@ class Server:
     def wait_for_imports(self, hang_timeout: float) -> None:
         self._timeout = hang_timeout
         if self._forks is None:
-            self._forks = self._receive(loading=True)
+            with self._closed_on_failure():
+                self._forks = self._receive(loading=True)
 
     @contextlib.contextmanager
     def worker(self, hang_timeout: float) -> Iterator["Server"]:
-        try:
-            self.wait_for_imports(hang_timeout)
+        self.wait_for_imports(hang_timeout)
+        with self._closed_on_failure():
             self._send("fork")
             self._worker = psutil.Process(self._receive())
             yield self
@@ -101,9 +102,6 @@ class Server:
             self._send(None)
             if self._forks:
                 self._receive()  # the worker has gone, and its memory with it
-        except BaseException:
-            self.close()
-            raise
         if not self._forks:
             self.close()
 
@@ -142,6 +140,14 @@ class Server:
         with contextlib.suppress(OSError):
             self._process.stdin.close()
         self._log.close()
+
+    @contextlib.contextmanager
+    def _closed_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def _send(self, request: object) -> None:
         with contextlib.suppress(OSError):  # a dead worker is explained where its reply is awaited

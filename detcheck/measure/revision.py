@@ -18,7 +18,7 @@ from detcheck.measure.worker.origins import trace_origins
 from detcheck.suite import Model
 
 SUBMODULE_MODE = "160000"
-SOURCE_FOLDERS = ("", "src/", "lib/", "python/", "*/", "*/src/", "*/*/src/")
+SOURCE_FOLDERS = ("", "src/", "lib/", "python/", "*/src/")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,8 @@ class Revision:
     def link_shared_files(self, now: Model, then: Model) -> None:
         for written in now.settings.shared_files:
             link = Path(os.path.normpath(then.path(written)))
-            if link.is_relative_to(self.checkout) and not link.exists():
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(now.path(written).resolve())
+            if link.is_relative_to(self.checkout):
+                _link_what_is_missing(link, now.path(written).resolve())
 
     def require_own_files(self, now: Model, then: Model) -> None:
         """Refuse a file that the revision lacks, or that both sides would read from the same place."""
@@ -62,15 +61,16 @@ class Revision:
         for file in origins.working_tree_files:
             if not any(Path(file).is_relative_to(path) for path in shared):
                 raise self._not_held(file, now.model)
-        for name, file in origins.installed_packages.items():
-            patterns = [f"{folder}{name}/__init__.py" for folder in SOURCE_FOLDERS] + [f"src/{name}.py"]
-            for own in (path for pattern in patterns for path in self.checkout.glob(pattern)):
-                package = own.parent if own.name == "__init__.py" else own
-                if not package.with_name("__init__.py").exists():
-                    raise DetcheckError(
-                        f"{self.name} has its own {package.relative_to(self.checkout)}, but its model imported "
-                        f"{file}, as the working tree's would. Install the project editable: pip install -e ."
-                    )
+        namesakes = (file for name, file in origins.installed_packages.items() if self._has_package(name))
+        if copy := next(iter([*origins.installed_copies, *namesakes]), None):
+            raise DetcheckError(
+                f"Both sides would import {copy}, an installed copy of the repository's code. "
+                "Install it editable: pip install -e ."
+            )
+
+    def _has_package(self, name: str) -> bool:
+        patterns = [f"{folder}{name}/__init__.py" for folder in SOURCE_FOLDERS] + [f"src/{name}.py"]
+        return any(any(self.checkout.glob(pattern)) for pattern in patterns)
 
     def _not_held(self, file: str, model: Model) -> DetcheckError:
         return DetcheckError(
@@ -113,6 +113,18 @@ def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
     if done.returncode:
         raise DetcheckError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).rstrip("\r\n")
+
+
+def _link_what_is_missing(link: Path, original: Path) -> None:
+    if link.is_dir() and original.is_dir():  # git may hold part of a folder
+        for child in original.iterdir():
+            _link_what_is_missing(link / child.name, child)
+    elif not os.path.lexists(link):
+        try:
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(original)
+        except OSError as error:
+            raise DetcheckError(f"Cannot link the shared file {original}: {error.strerror}.") from None
 
 
 def _shared_paths(model: Model) -> set[Path]:

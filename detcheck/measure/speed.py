@@ -18,6 +18,7 @@ from detcheck.measure.trial import CardLog, Recording, run_trial
 
 METHOD = 1  # raise it when a change to the timing or the control makes stored times incomparable
 IN_DEPTH_TRIALS = 3
+MAX_WAITED_SHARE = 0.1
 
 Milliseconds = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 
@@ -54,9 +55,10 @@ def speed_protocol(dataset: Dataset, batch_size: int) -> dict[str, str]:
 
 
 def to_trial(model: Recording, reference: Recording) -> Trial:
-    own, other = (
-        np.array([[lap.ms - lap.lost_ms for lap in batch] for batch in each.laps]) for each in (model, reference)
-    )
+    sides = (model, reference)
+    # Lost time comes off both sides or neither, or a busy neighbour would seem to slow only one.
+    known = all(np.mean([lap.waited for batch in side.laps for lap in batch]) <= MAX_WAITED_SHARE for side in sides)
+    own, other = (np.array([[lap.ms - known * lap.lost_ms for lap in batch] for batch in side.laps]) for side in sides)
     cpu_ms = sum(lap.cpu_ms for batch in model.laps for lap in batch)
     return Trial(
         batch_ms=tuple(map(significant, own.mean(axis=1))),

@@ -20,6 +20,7 @@ TURN_MS = 15  # short, so that both sides meet the machine in the same state
 MAX_CALLS_A_TURN = 24
 LEAD_IN_MS = 3  # untimed calls that refill the caches after the other side's turn, for calls under SHORT_MS
 SHORT_MS = 15
+CHEAP_WARMUP_MS = 500
 CONTROL_SHARE = 0.15  # of a long turn's time
 
 
@@ -60,7 +61,12 @@ def run_trial(
         runners: list[_Runner] = []
         for side, server in zip(sides, starting, strict=True):
             worker = stack.enter_context(server.worker(side.model.settings.hang_timeout))
-            runners.append(_Runner(side, worker, batches, health, runners[0].core if runners else None))
+            runners.append(_Runner(side, worker, batches, health))
+        # The cores of a shared machine run at different speeds from moment to moment.
+        if all(runner.works_alone for runner in runners):
+            core = None
+            for server in starting:
+                core = server.pin(core)
         _take_turns(runners, len(batches), health, card)
         return [runner.finish(in_depth) for runner in runners]
 
@@ -88,27 +94,24 @@ def _take_turns(runners: list["_Runner"], batches: int, health: GpuHealth, card:
 class _Runner:
     """A worker that is frozen between its turns, so that no thread it leaves busy reaches the other side."""
 
-    def __init__(
-        self, side: Side, worker: Server, batches: list[list[ImageFile]], health: GpuHealth, core: int | None
-    ) -> None:
+    def __init__(self, side: Side, worker: Server, batches: list[list[ImageFile]], health: GpuHealth) -> None:
         self._side, self._worker = side, worker
         self.is_control = side.role == "control"
         batches = [[]] if self.is_control else batches
         memory_before = health.memory_used_mib()
         loaded = worker.ask(Service.load, side.spec, side.device.kind)
         decode_ms = [worker.ask(Service.hold, batch) for batch in batches]
-        warmup_ms = self._warm_up(len(batches))
+        warmup = self._warm_up(len(batches))
+        warmup_ms = [lap.ms for lap in warmup]
         worker.ask(Service.confirm_device)
         self.recording = Recording(loaded, decode_ms, warmup_ms, [[] for _ in batches])
         if memory_before is not None and (memory := health.memory_used_mib()) is not None:
             self.recording.gpu_memory_mib = memory - memory_before
         self.call_ms = max(statistics.median_low(warmup_ms[-3:]), 1e-3)
         self._compilations = worker.ask(Service.compilations)
-        on_cpu = side.device.gpu is None
-        # Time that went to a model's own helpers, or passed while a GPU worked on, is not lost to others.
-        self._knows_lost_time = worker.count_helpers() == 0 and on_cpu
-        # The cores of a shared machine run at different speeds from moment to moment.
-        self.core = worker.pin(core) if on_cpu and side.model.settings.threads == 1 else None
+        # Only one thread that does all the work itself can be pinned, or told how much time it lost, unharmed.
+        one_thread = worker.count_helpers() == 0 and side.device.gpu is None and side.model.settings.threads == 1
+        self.works_alone = one_thread and not all(lap.waited for lap in warmup[-3:])
         worker.freeze()
 
     def take_turn(self, batches: list[int]) -> None:
@@ -120,7 +123,7 @@ class _Runner:
         laps = self._worker.ask(Service.time_calls, [batches[-1]] * lead_in + batches)
         self._worker.freeze()
         for batch, lap in zip(batches, laps[lead_in:], strict=True):
-            self.recording.laps[batch].append(lap if self._knows_lost_time else lap._replace(lost_ms=0.0))
+            self.recording.laps[batch].append(lap if self.works_alone else lap._replace(lost_ms=0.0, waited=True))
 
     def finish(self, in_depth: bool) -> Recording:
         worker, recording = self._worker, self.recording
@@ -138,10 +141,11 @@ class _Runner:
         worker.freeze()
         return recording
 
-    def _warm_up(self, batches: int) -> list[float]:
+    def _warm_up(self, batches: int) -> list[Lap]:
         """Every batch at least once, since each new shape has its own first call; more where that is cheap."""
-        least = max(self._side.model.settings.warmup_calls, batches)
-        times: list[float] = []
-        while len(times) < least or (len(times) < 2 * batches and sum(times) < 500):
-            times += [lap.ms for lap in self._worker.ask(Service.time_calls, [len(times) % batches])]
-        return times
+        passes = 1 if self._side.device.gpu is None else 2  # CUDA graphs are captured on a shape's second call
+        least = max(self._side.model.settings.warmup_calls, passes * batches)
+        laps: list[Lap] = []
+        while len(laps) < least or (len(laps) < 2 * batches and sum(lap.ms for lap in laps) < CHEAP_WARMUP_MS):
+            laps += self._worker.ask(Service.time_calls, [len(laps) % batches])
+        return laps

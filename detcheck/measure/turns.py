@@ -14,7 +14,9 @@ from detcheck.measure.hardware import Device, slug
 
 @contextlib.contextmanager
 def turn_at(device: Device, while_waiting: Callable[[], None]) -> Iterator[None]:
-    folder = Path(os.environ.get("DETCHECK_LOCKS") or Path(tempfile.gettempdir()) / "detcheck-locks")
+    # Not TMPDIR, which differs between the very jobs that have to meet here.
+    common = Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir())
+    folder = Path(os.environ.get("DETCHECK_LOCKS") or common / "detcheck-locks")
     lock = filelock.FileLock(folder / f"{slug(device.uuid or device.kind + device.selector)}.lock", mode=0o666)
     try:
         with contextlib.suppress(FileExistsError):

@@ -35,6 +35,11 @@ def slowdowns(changes: Mapping[Statistic, Change], tolerances: Mapping[Statistic
         yield f"The {statistic} call is {word}: {interval(change)}; the budget is {tolerances[statistic]:+.1%}."
 
 
+def memory_growth(grown: Mapping[str, tuple[float, float]], budget: float) -> Iterator[str]:
+    for name, (old, new) in grown.items():
+        yield f"Peak {name} grew from {number(old)} to {number(new)} MiB; the budget is {budget:+.1%}."
+
+
 def slowed_part(before: SpeedFigures, now: SpeedFigures, change: Change) -> Iterator[str]:
     if (now.mean_ms / now.p50_ms) / (before.mean_ms / before.p50_ms) - 1 > change.estimate / 2 > 0:
         yield (

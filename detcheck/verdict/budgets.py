@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from detcheck.errors import DetcheckError
+from detcheck.measure.figures import SpeedFigures
 from detcheck.verdict import Verdict
 
 ROUNDING = 1e-9
@@ -13,6 +15,16 @@ def judge_map(before: float, now: float, max_drop_points: float) -> Verdict:
     if abs(change) <= max_drop_points + ROUNDING:
         return Verdict.PASS
     return Verdict.IMPROVED if change > 0 else Verdict.REGRESSED
+
+
+def memory_past_budget(before: SpeedFigures, now: SpeedFigures, growth: float) -> dict[str, tuple[float, float]]:
+    """The readings that grew too much, in MiB before and now."""
+    pairs = {
+        name: (mib, now.device_memory[name]) for name, mib in before.device_memory.items() if name in now.device_memory
+    }
+    if not pairs:
+        raise DetcheckError("`max_memory_growth` is set, but peak memory could not be read on both sides.")
+    return {name: (old, new) for name, (old, new) in pairs.items() if new > old * (1 + growth)}
 
 
 def differences(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, tuple[str | None, str | None]]:

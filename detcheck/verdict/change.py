@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -45,11 +45,21 @@ def paired_change(trials: Sequence[Trial], statistic: Statistic) -> Change:
 
 def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Statistic, corrected: bool) -> Change:
     """Against stored times. `corrected` lets the control take the machine's part out of the change."""
-    slope = _slope(stored, now) if corrected else 0.0
-    before, after = (_trimmed_mean(_log_times(side, statistic) - slope * _log_control(side)) for side in (stored, now))
     machine = float(_log_control(now).mean() - _log_control(stored).mean())
-    doubt = SHARED_LUCK**2 + (SLOPE_ERROR * slope * machine) ** 2
-    return _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
+
+    def at(slope: float) -> Change:
+        before, after = (
+            _trimmed_mean(_log_times(each, statistic) - slope * _log_control(each)) for each in (stored, now)
+        )
+        doubt = SHARED_LUCK**2 + (SLOPE_ERROR * slope * machine) ** 2
+        return _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
+
+    fitted = at(_slope(stored, now))
+    if corrected:
+        return fitted
+    # The control excuses nothing here, but a faster one still means that slower code cannot be ruled out.
+    raw = at(0.0)
+    return replace(raw, high=max(raw.high, fitted.high))
 
 
 def baseline_error(trials: Sequence[Trial]) -> float:

@@ -57,7 +57,7 @@ def test_a_revision_needs_no_baseline_and_the_checkout_stays_as_it_was(project):
     project.suite("max_slowdown = 0.99\nmax_map_drop = 100", fault="shifted", ms=3.2)
     git(project.root, "add", "-A")
     state = [git(project.root, *command) for command in (["status", "-s"], ["diff", "--cached"], ["worktree", "list"])]
-    project.run(AGAINST).assert_red("regressed", "fault: none -> shifted")  # by the stricter budgets
+    project.run(AGAINST).assert_red("regressed", "fault: none -> shifted", AGAINST)  # by the stricter budgets
     assert state == [
         git(project.root, *each) for each in (["status", "-s"], ["diff", "--cached"], ["worktree", "list"])
     ]
@@ -73,7 +73,7 @@ def test_each_side_imports_its_own_code_under_a_src_layout(project, environment,
     write(module, OFFSET_MODEL.format(offset=3))
     if install == "copy":
         write(packages / "vision" / "__init__.py", module.read_text())
-        project.run(AGAINST, only="accuracy").assert_red("error", "its own src/vision", "pip install -e")
+        project.run(AGAINST, only="accuracy").assert_red("error", "an installed copy", "pip install -e")
         return
     finder = (
         "import importlib.util, sys\n"
@@ -85,6 +85,28 @@ def test_each_side_imports_its_own_code_under_a_src_layout(project, environment,
     write(packages / "editable_finder.py", finder)
     write(packages / "vision.pth", f"{module.parents[1]}\n" if install == "path" else "import editable_finder\n")
     project.run(AGAINST, only="accuracy").assert_red("regressed", "code src/vision/__init__.py")
+
+
+def test_a_copy_that_pip_made_from_anywhere_in_the_tree_is_refused(project, environment):
+    python, packages = environment
+    source = project.root / "libs" / "vision"
+    for folder in (source, packages):
+        write(folder / "acme" / "vision.py", OFFSET_MODEL.format(offset=0))
+    write(packages / "vision-1.dist-info" / "METADATA", "Name: vision\nVersion: 1")
+    write(packages / "vision-1.dist-info" / "RECORD", "acme/vision.py,,")
+    write(packages / "vision-1.dist-info" / "direct_url.json", f'{{"url": "{source.as_uri()}", "dir_info": {{}}}}')
+    project.suite(f'python = "{python}"', source="python:acme.vision:Offset")
+    commit(project.root)
+    project.run(AGAINST, only="accuracy").assert_red("error", "an installed copy")
+
+
+def test_a_shared_folder_that_git_holds_in_part_is_whole_on_both_sides(project):
+    for name, text in {".gitignore": "*.bin", "weights/.gitkeep": "", "weights/offset.bin": "0"}.items():
+        write(project.root / name, text)
+    write(project.root / "vision.py", OFFSET_MODEL.format(offset="int(Path('weights/offset.bin').read_text())"))
+    project.suite('shared_files = ["../weights"]', source="python:vision:Offset")
+    commit(project.root)
+    project.run(AGAINST, only="accuracy").assert_green("pass")
 
 
 def test_a_submodule_is_taken_at_the_revisions_commit(project, tmp_path):
@@ -142,6 +164,6 @@ def test_what_prevents_the_comparison_is_named(project):
     project.run(AGAINST, only="accuracy").assert_red("error", "On the reference side", "anchors")
     project.run("--detcheck-against=trunk", only="accuracy").assert_red("error", "no revision 'trunk'")
     project.suite(name="newcomer")
-    project.run(AGAINST, only="accuracy").assert_red("no-baseline", "HEAD has no model newcomer")
+    project.run(AGAINST, only="accuracy").assert_red("no-baseline", "HEAD lacks this model")
     assert project.run(AGAINST, "--detcheck-save=all").status == pytest.ExitCode.USAGE_ERROR
     assert project.run("--detcheck-against=").status == pytest.ExitCode.USAGE_ERROR

@@ -26,4 +26,4 @@ def test_a_slow_model_gets_its_least_number_of_trials():
 def test_a_card_that_stays_disturbed_does_not_hold_the_run():
     source = TenSecondTrials(disturbed=True)
     assert source.budgeted(25).draw(needed=True) is None
-    assert source.now == 30
+    assert source.now == 50  # two late retries

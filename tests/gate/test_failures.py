@@ -81,7 +81,6 @@ def test_other_deaths_are_named(project, fault, cause):
 @pytest.mark.parametrize(
     ("source", "lines", "cause"),
     [
-        ("python:sqares:Squares", "", "no module 'sqares'"),
         ("python:squares:Square", "", "no function or class named 'Square'"),
         ("python:squares:spin", "", "cannot be called with (device)"),
         ("python:squares:Squares", 'weights = "absent.pt"', "absent.pt"),
@@ -161,6 +160,12 @@ def test_timing_that_is_switched_off_is_refused(recorded, switch):
     assert re.search(r"speed squares-b2-cpu .* error", run.output)
 
 
-def test_skipping_benchmarks_by_configuration_is_refused(recorded):
-    recorded.pytester.makeini("[pytest]\naddopts = --benchmark-skip")
-    recorded.run(only="speed").assert_red("error", "--benchmark-skip in addopts")
+@pytest.mark.parametrize(("flag", "gate"), [("--benchmark-skip", "speed"), ("--benchmark-only", "accuracy")])
+def test_skipping_a_gate_by_configuration_is_refused(recorded, flag, gate):
+    recorded.pytester.makeini(f"[pytest]\naddopts = {flag}")
+    recorded.run(only=gate).assert_red("error", f"{flag} in addopts")
+
+
+def test_a_failed_import_is_explained_to_every_case(project):
+    project.suite("batch_sizes = [1, 2]", source="python:sqares:Squares")
+    project.run().assert_red("error", "no module 'sqares'")

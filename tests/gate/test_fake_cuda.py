@@ -32,14 +32,15 @@ def card(project, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     (project.root / "launching.py").write_text(MODEL)
     project.suite("time_budget = 1", source="python:launching:Launching")
-    state = SimpleNamespace(reasons=0, processes=0, utilisation=0, asked_for=set())
+    monkeypatch.setattr("detcheck.measure.health.UTILISATION_WINDOW_S", 0)
+    state = SimpleNamespace(reasons=0, processes=0, utilisation=0, memory=0, asked_for=set())
     answers = {
         "nvmlInit": lambda: None,
         "nvmlSystemGetDriverVersion": lambda: "580.1",
         "nvmlDeviceGetHandleByUUID": lambda uuid: state.asked_for.add(uuid) or uuid,
-        "nvmlDeviceGetMemoryInfo": lambda _: SimpleNamespace(used=0),
+        "nvmlDeviceGetMemoryInfo": lambda _: SimpleNamespace(used=state.memory),
         "nvmlDeviceGetClockInfo": lambda *_: 1400,
-        "nvmlDeviceGetCurrentClocksThrottleReasons": lambda _: state.reasons,
+        "nvmlDeviceGetCurrentClocksEventReasons": lambda _: state.reasons,
         "nvmlDeviceGetComputeRunningProcesses": lambda _: [None] * state.processes,
         "nvmlDeviceGetUtilizationRates": lambda _: SimpleNamespace(gpu=state.utilisation),
     }
@@ -53,7 +54,7 @@ def stored(project, gpu):
 
 
 def test_each_gpu_gets_its_cases_and_is_timed_until_its_work_is_done(project, card):
-    card.reasons = pynvml.nvmlClocksThrottleReasonGpuIdle | pynvml.nvmlClocksThrottleReasonSwPowerCap
+    card.reasons = pynvml.nvmlClocksEventReasonGpuIdle | pynvml.nvmlClocksEventReasonSwPowerCap
     run = project.run("--gpu", "--detcheck-save=new", "--detcheck-hardware=ci")
     assert run.verdicts == {
         "test_speed[squares-b2-cuda0]": "recorded",
@@ -84,8 +85,9 @@ def test_a_model_that_stays_on_the_cpu_is_an_error(project, card):
 @pytest.mark.parametrize(
     ("state", "cause"),
     [
-        ({"reasons": pynvml.nvmlClocksThrottleReasonSwThermalSlowdown}, "thermal throttling"),
+        ({"reasons": pynvml.nvmlClocksEventReasonSwThermalSlowdown}, "thermal throttling"),
         ({"reasons": pynvml.nvmlClocksThrottleReasonHwPowerBrakeSlowdown}, "power brake"),
+        ({"memory": 2**33, "utilisation": 80}, "another program on the GPU"),
         ({"processes": 1, "utilisation": 80}, "another program on the GPU"),
     ],
 )

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -14,11 +15,11 @@ from detcheck.errors import DetcheckError
 from detcheck.measure.hardware import Device
 from detcheck.measure.processes import Server, Servers
 from detcheck.measure.side import Side
-from detcheck.measure.speed import Trials, timed_batches
+from detcheck.measure.speed import Trials, timed_batches, to_trial
 from detcheck.measure.turns import turn_at
 from detcheck.measure.watchdog import Activity, Watchdog
 from detcheck.measure.worker.service import Service
-from detcheck.measure.worker.timing import timed
+from detcheck.measure.worker.timing import Lap, timed
 from detcheck.suite import Model, Settings
 
 CPU = Device("cpu")
@@ -138,6 +139,39 @@ def test_time_taken_by_another_program_is_left_out(side, trials):
             psutil.Process().cpu_affinity(everywhere)
     assert trial.cpu_share > 0.9
     assert statistics.fmean(lap.ms for batch in measured.model[0].laps for lap in batch) > 1.3 * trial.mean_ms
+
+
+@pytest.mark.parametrize(("waited", "expected"), [(False, (10, 10)), (True, (20, 20))])
+def test_lost_time_comes_off_both_sides_or_neither(waited, expected):
+    model = SimpleNamespace(laps=[[Lap(20, 10, 0 if waited else 10, waited)]])
+    trial = to_trial(model, SimpleNamespace(laps=[[Lap(20, 10, 10)]]))
+    assert (trial.mean_ms, trial.reference_ms) == expected
+
+
+def test_a_model_that_hands_work_to_threads_keeps_every_core(side, trials):
+    pooled = (
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "class Model(Squares):\n"
+        "    def forward(self, masks):\n"
+        f"        assert len(os.sched_getaffinity(0)) == {len(psutil.Process().cpu_affinity())}\n"
+        "        with ThreadPoolExecutor(2) as pool: list(pool.map(time.sleep, [0.002] * 2))\n"
+        "        return masks\n"
+    )
+    assert trials(side(pooled), side(role="reference")).run().mean_ms >= 2
+
+
+def test_a_wrapper_with_its_own_conventions_and_helper_processes_is_timed(side, trials):
+    unusual = (
+        "import multiprocessing\n"
+        "class Model(Squares):\n"
+        "    buffers = []\n"
+        "    def __init__(self, device): self.pool = multiprocessing.get_context('spawn').Pool(1)\n"
+        "    def forward(self, masks, extra): return self.pool.apply(list, [masks])\n"
+        "    def __call__(self, images): return [self.find(m) for m in self.forward(self.preprocess(images), 0)]\n"
+    )
+    measured = trials(side(unusual), side(role="reference"))
+    assert measured.run() is not None
+    assert (measured.model[0].stage_ms, measured.model[0].footprint.size_mib) == ([], None)
 
 
 def test_models_that_do_not_fit_together_take_turns_as_whole_processes(side, trials):

@@ -80,6 +80,10 @@ def test_the_control_does_not_excuse_a_slowdown_that_it_shares():
     assert against_stored(Machine(machine=1.4), corrected=False) == "regressed"
 
 
+def test_a_control_that_may_not_correct_still_keeps_a_faster_machine_from_hiding_slower_code():
+    assert against_stored(Machine(code=1.3, machine=0.6), corrected=False) == "inconclusive"
+
+
 def test_a_clear_case_ends_early_and_a_noisy_one_is_inconclusive():
     clear, noisy = Machine(luck=0.005), Machine(luck=0.5, limit=9)
     assert (decide(clear, paired_change, FIVE_PERCENT).verdict, clear.drawn) == ("pass", 4)

@@ -10,4 +10,5 @@ assert spec is not None
 assert spec.loader is not None
 sys.modules["detcheck"] = package = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(package)
-importlib.import_module("detcheck.measure.worker.server").main()
+if __name__ == "__main__":  # a model's multiprocessing helpers run this file too
+    importlib.import_module("detcheck.measure.worker.server").main()

@@ -1,6 +1,7 @@
 """The device as a worker sees it. torch is used only where the model imported it."""
 
 import contextlib
+import ctypes
 import sys
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ class Cuda(Cpu):
 
     def confirm(self, module: Any) -> None:
         super().confirm(module)
-        if sys.platform == "linux" and not (self.peak_memory_mib() or gpu_driver_is_open()):
+        if not (self.peak_memory_mib() or _has_cuda_context()):
             raise DetcheckError("Wrong device: the model was asked for cuda, but never used the GPU.")
 
 
@@ -49,7 +50,8 @@ DEVICES = {"cpu": Cpu, "cuda": Cuda}
 
 
 def tensors(module: Any) -> list[Any]:
-    return [*module.parameters(), *module.buffers()] if hasattr(module, "buffers") else []
+    network = getattr(sys.modules.get("torch.nn"), "Module", ())
+    return [*module.parameters(), *module.buffers()] if isinstance(module, network) else []
 
 
 def gpu_driver_is_open() -> bool:
@@ -69,6 +71,18 @@ def peak_host_memory_mib() -> float | None:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MIB
+
+
+def _has_cuda_context() -> bool:
+    """Whether any framework has put work on the card. Merely asking if there is one makes no context."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    flags, primary_is_active, current = ctypes.c_uint(), ctypes.c_int(), ctypes.c_void_p()
+    driver.cuDevicePrimaryCtxGetState(0, ctypes.byref(flags), ctypes.byref(primary_is_active))
+    driver.cuCtxGetCurrent(ctypes.byref(current))
+    return bool(primary_is_active.value or current.value)
 
 
 def _torch_cuda() -> Any:

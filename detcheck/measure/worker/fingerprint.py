@@ -1,5 +1,6 @@
 """What is under test, as the worker finds it once the model has run."""
 
+import contextlib
 import os
 import platform
 import sys
@@ -45,9 +46,14 @@ def _version(library: str) -> object:
 
 def _torch_state(torch: Any, module: Any) -> dict[str, str]:
     state = {"torch threads": str(torch.get_num_threads())}
-    if plain := [each for each in tensors(module) if each.layout == torch.strided and not each.is_quantized]:
-        flat = (each.detach().cpu().contiguous().reshape(-1).view(torch.uint8) for each in plain)
-        state["network weights"] = digest(*(each.numpy().data for each in flat))
+    if weights := tensors(module):
+        with contextlib.suppress(RuntimeError, TypeError):  # sparse, packed and meta tensors have no plain bytes
+            flat = (
+                each.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
+                for each in weights
+                if not each.is_quantized
+            )
+            state["network weights"] = digest(*(each.numpy().data for each in flat))
     if torch.cuda.is_initialized():
         backends = torch.backends
         state |= {
@@ -71,6 +77,11 @@ def imported_files() -> dict[str, str]:
     return {name: file for name, each in modules.items() if isinstance(file := each.get("__file__"), str)}
 
 
+def is_harness(path: Path) -> bool:
+    """All of detcheck but the bundled detector, which is a model under test like any other."""
+    return path.is_relative_to(HARNESS) and not path.is_relative_to(HARNESS / "models" / "tiny")
+
+
 def is_project_file(path: Path, root: Path) -> bool:
     """Whether a file is the project's own, and not detcheck's or part of an environment kept inside it."""
     environments = [Path(prefix) for prefix in (sys.prefix, sys.base_prefix) if not root.is_relative_to(prefix)]
@@ -78,7 +89,7 @@ def is_project_file(path: Path, root: Path) -> bool:
         path.is_relative_to(root)
         and not {"site-packages", "dist-packages"} & set(path.relative_to(root).parts)
         and not any(path.is_relative_to(environment) for environment in environments)
-        and (not path.is_relative_to(HARNESS) or path.is_relative_to(HARNESS / "models" / "tiny"))
+        and not is_harness(path)
     )
 
 

@@ -1,5 +1,7 @@
 """Making a worker import a checkout's code in place of the working tree's, and showing that it did."""
 
+import importlib.metadata
+import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from detcheck.data.images import ImageFile
-from detcheck.measure.worker.fingerprint import HARNESS, imported_files, is_project_file
+from detcheck.measure.worker.fingerprint import imported_files, is_harness, is_project_file
 from detcheck.measure.worker.service import Service
 from detcheck.models.spec import ModelSpec
 
@@ -17,6 +19,7 @@ from detcheck.models.spec import ModelSpec
 class Origins:
     working_tree_files: list[str]  # those that the model imported or opened
     installed_packages: dict[str, str]  # the file of each top-level module that came from anywhere else
+    installed_copies: list[str]  # imported files that pip copied out of the working tree
 
 
 def redirect_imports(tree: Path, checkout: Path) -> None:
@@ -47,10 +50,21 @@ def trace_origins(
             name: str(path)
             for name, path in imported.items()
             if "." not in name
-            and not path.is_relative_to(HARNESS)
+            and name not in {*sys.stdlib_module_names, "__main__", "__mp_main__"}
+            and not is_harness(path)
             and not any(is_project_file(path, Path(side)) for side in (tree, checkout))
         },
+        sorted(str(path) for path in _copied_from(Path(tree)) & set(imported.values()) if not is_harness(path)),
     )
+
+
+def _copied_from(tree: Path) -> set[Path]:
+    files = set()
+    for package in importlib.metadata.distributions():
+        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        if f"{origin.get('url')}/".startswith(f"{tree.as_uri()}/") and not origin.get("dir_info", {}).get("editable"):
+            files |= {Path(str(file.locate())).resolve() for file in package.files or () if file.suffix == ".py"}
+    return files
 
 
 def _is_input(path: Path) -> bool:

@@ -4,6 +4,7 @@ import ctypes
 import faulthandler
 import os
 import pickle
+import re
 import signal
 import sys
 import time
@@ -23,6 +24,8 @@ GREETING = b"detcheck worker\n"
 ENDED = b"the worker has ended"
 PACKAGE = str(Path(__file__).parents[2]) + os.sep
 PR_SET_PDEATHSIG = 1
+# As torch, cuBLAS and ONNX Runtime put it. "Busy" is a second process on a card in exclusive mode.
+NO_ROOM = re.compile(r"out of memory|ALLOC_FAILED|(failed to|can't) allocate memory|busy or unavailable", re.IGNORECASE)
 
 
 class Pipe:
@@ -112,6 +115,6 @@ def _explain(error: BaseException) -> DetcheckError:
     ]
     summary = "".join(traceback.format_exception_only(error)).strip()
     details = f"{summary}\n{''.join(traceback.format_list(frames[-8:]))}".rstrip()
-    if isinstance(error, MemoryError) or "out of memory" in summary.lower():
+    if isinstance(error, MemoryError) or NO_ROOM.search(summary):
         return OutOfMemoryError(f"The model ran out of memory: {details}")
     return DetcheckError(f"The model raised {details}")

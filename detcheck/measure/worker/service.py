@@ -14,8 +14,6 @@ from detcheck.measure.worker.timing import Lap, timed
 from detcheck.models import outputs
 from detcheck.models.spec import Factory, ModelSpec, build, class_names
 
-STAGES = ("preprocess", "forward", "postprocess")
-
 
 @dataclass(frozen=True)
 class Loaded:
@@ -69,12 +67,13 @@ class Service:
         return [self._call(*self._fresh(batch))[1] for batch in batches]
 
     def time_stages(self, batch: int) -> list[float] | None:
-        if not all(callable(getattr(self._detector, stage, None)) for stage in STAGES):
-            return None
         model: Any = self._detector
-        inputs, preprocess = timed(model.preprocess, self._fresh(batch)[0], self._sync)
-        raw, forward = timed(model.forward, inputs, self._sync)
-        _, postprocess = timed(lambda each: outputs.to_host(model.postprocess(each)), raw, self._sync)
+        try:
+            inputs, preprocess = timed(model.preprocess, self._fresh(batch)[0], self._sync)
+            raw, forward = timed(model.forward, inputs, self._sync)
+            _, postprocess = timed(lambda each: outputs.to_host(model.postprocess(each)), raw, self._sync)
+        except Exception:  # the whole call works, so these methods are absent or mean something else
+            return None
         return [preprocess.ms, forward.ms, postprocess.ms]
 
     def confirm_device(self) -> None:

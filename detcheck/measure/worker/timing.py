@@ -13,6 +13,7 @@ class Lap(NamedTuple):
     ms: float
     cpu_ms: float  # of all the process's threads
     lost_ms: float  # the part of `ms` that is known to have gone to other programs
+    waited: bool = False  # it may have waited for something, so what it lost cannot be told
 
 
 def timed(work: Callable[[In], Out], argument: In, synchronize: Callable[[], None]) -> tuple[Out, Lap]:
@@ -25,8 +26,8 @@ def timed(work: Callable[[In], Out], argument: In, synchronize: Callable[[], Non
     ms = (perf_counter() - start) * 1000
     cpu_ms = (process_time() - cpu_start) * 1000
     # A thread that never slept was ready to run throughout, so the time that it did not get went elsewhere.
-    never_slept = sleeps is not None and sleeps == _sleeps()
-    return result, Lap(ms, cpu_ms, max(0.0, ms - cpu_ms) if never_slept and cpu_ms > 0 else 0.0)
+    waited = sleeps is None or sleeps != _sleeps() or cpu_ms <= 0
+    return result, Lap(ms, cpu_ms, 0.0 if waited else max(0.0, ms - cpu_ms), waited)
 
 
 def _sleeps() -> int | None:
