@@ -5,6 +5,7 @@ import collections
 import itertools
 import json
 import math
+import random
 import statistics
 from functools import partial
 from pathlib import Path
@@ -20,12 +21,13 @@ from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, 
 from detcheck.measure.speed import to_trial
 from detcheck.measure.worker.timing import Lap
 from detcheck.verdict.change import paired_change, stored_change
-from detcheck.verdict.sequential import decide, gather_baseline
+from detcheck.verdict.sequential import FIRST_STORED_LOOK, LOOKS, decide, gather_baseline
 
 TOLERANCE = 0.05
 LEVELS = (0, *SLOWDOWNS)
 ROWS = [("revision", "quiet"), ("revision", "busy"), ("stored", "quiet"), ("stored", "busy")]
 RESTART_SECONDS = 6
+SUITE_CASES = 50
 ASV_PROCESSES = 2  # its default number of rounds
 
 
@@ -70,10 +72,12 @@ class Tape:
 def replay(traces, model, mode, load, level):
     """Yield detcheck's verdict, each peer's alarm and the processes used, for a run from each recorded process."""
     processes, quiet = traces[model, load], traces[model, "quiet"]
+    first_look = FIRST_STORED_LOOK if mode == "stored" else LOOKS[0]
     for start in range(len(processes)):
         tape = Tape(processes, start, level, mode)
-        if mode == "stored":  # a new baseline for each run, from a quiet stretch several blocks away
-            recording = Tape(quiet, start * len(quiet) // len(processes) + len(quiet) // 2, 0, mode)
+        if mode == "stored":  # a new baseline for each run, from another quiet stretch
+            distance = random.Random(start).uniform(0.25, 0.75)
+            recording = Tape(quiet, int((start / len(processes) + distance) * len(quiet)), 0, mode)
             before = [recording.at(offset).samples[0] for offset in range(ASV_PROCESSES)]
             baseline = gather_baseline(recording.budgeted(SAVING_SHARE * DEFAULT_SECONDS, 0), TOLERANCE)
             compare = partial(stored_change, baseline, corrected=True)
@@ -82,8 +86,20 @@ def replay(traces, model, mode, load, level):
             before = [tape.at(2 * offset).samples["revision"] for offset in range(ASV_PROCESSES)]
             after = [tape.at(2 * offset + 1).samples[level] for offset in range(ASV_PROCESSES)]
             compare = paired_change
-        verdict = decide(tape.budgeted(DEFAULT_SECONDS, DEFAULT_TRIALS), compare, {"mean": TOLERANCE}).verdict
+        verdict = decide(
+            tape.budgeted(DEFAULT_SECONDS, DEFAULT_TRIALS), compare, {"mean": TOLERANCE}, first_look
+        ).verdict
         yield verdict, pytest_benchmark_fails(before[0], after[0]), asv_fails(before, after), tape.used
+
+
+def red_suites(processes):
+    """For an unchanged suite against a revision from each recorded process: whether it is red, and its length."""
+    for start in range(len(processes)):
+        tape, red = Tape(processes, start, 0, "revision"), False
+        for _ in range(SUITE_CASES):
+            evidence = tape.budgeted(DEFAULT_SECONDS, DEFAULT_TRIALS)
+            red |= not decide(evidence, paired_change, {"mean": TOLERANCE}).verdict.passes
+        yield red, tape.used
 
 
 def pytest_benchmark_fails(before, after):
@@ -97,15 +113,13 @@ def asv_fails(before, after):
     return bool(_is_result_better(old, new, (old_stats, sides[0]), (new_stats, sides[1]), 1 + TOLERANCE))
 
 
-def load_half(path, half):
+def load_half(path, half, split):
+    lines = path.read_text().splitlines()
+    split = split or len(lines) // 2
     traces = collections.defaultdict(list)
-    for trace in map(json.loads, path.read_text().splitlines()):
-        traces[trace["model"], trace["load"]].append(trace)
-    halves = {}
-    for key, listed in traces.items():
-        middle = len(listed) // 2
-        halves[key] = list(map(Process, {"first": listed[:middle], "second": listed[middle:], "all": listed}[half]))
-    return halves
+    for trace in map(json.loads, {"first": lines[:split], "second": lines[split:], "both": lines}[half]):
+        traces[trace["model"], trace["load"]].append(Process(trace))
+    return traces
 
 
 def describe(traces):
@@ -138,10 +152,11 @@ def spread(processes, mode):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path)
-    parser.add_argument("--half", choices=("first", "second", "all"), default="second", help="tune on the first")
+    parser.add_argument("--half", choices=("first", "second", "both"), default="second", help="tune on the first")
+    parser.add_argument("--split", type=int, help="the number of trials in the first half")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
-    traces = load_half(arguments.traces, arguments.half)
+    traces = load_half(arguments.traces, arguments.half, arguments.split)
     describe({key: processes for key, processes in traces.items() if key[0] in arguments.models})
     errors, power, peers = [], [], []
     for (mode, load), model in itertools.product(ROWS, arguments.models):
@@ -163,6 +178,12 @@ def main():
     print_table([*start, *(f"{level:.0%} `regressed`" for level in SLOWDOWNS if level != 0.1)], power)
     outcomes = itertools.product(("pytest-benchmark", "asv"), ("unchanged fails", "10% passes"))
     print_table([*start, *(f"{peer}: {outcome}" for peer, outcome in outcomes)], peers)
+    suites = []
+    for (model, load), processes in sorted(traces.items()):
+        if model in arguments.models:
+            red, used = zip(*red_suites(processes), strict=True)
+            suites.append([model, load, f"{sum(red)} of {len(red)}", f"{statistics.median(used):.0f}"])
+    print_table(["model", "machine", f"unchanged suites of {SUITE_CASES} that are red", "median trials"], suites)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,16 @@ from detcheck.text import listing
 from detcheck.verdict import Verdict
 from detcheck.verdict.budgets import differences, memory_past_budget
 from detcheck.verdict.change import Change, Statistic, paired_change, resolution, stored_change
-from detcheck.verdict.sequential import MIN_BASELINE_TRIALS, Compare, Decision, decide, gather_baseline, judge
+from detcheck.verdict.sequential import (
+    FIRST_STORED_LOOK,
+    LOOKS,
+    MIN_BASELINE_TRIALS,
+    Compare,
+    Decision,
+    decide,
+    gather_baseline,
+    judge,
+)
 
 
 @dataclass
@@ -86,11 +95,9 @@ class SpeedGate:
             return self._save(slot, protocol, refusal)
         if refusal is not None:
             self._evidence(0, 0).draw(needed=True)  # for the tables, and to find a model that cannot run at all
-            outcome = refusal
-        else:
-            assert slot.baseline is not None
-            outcome = self._explained_stored(self._decide(partial(self._stored_change, slot.baseline)), slot.baseline)
-        return outcome
+            return refusal
+        assert slot.baseline is not None
+        return self._explained_stored(self._decide(partial(self._stored_change, slot.baseline)), slot.baseline)
 
     def _refusal(self, slot: Slot[SpeedBaseline], protocol: dict[str, str]) -> _Outcome | None:
         session, case = self._session, self._case
@@ -104,10 +111,7 @@ class SpeedGate:
         return None
 
     def _save(self, slot: Slot[SpeedBaseline], protocol: dict[str, str], refusal: _Outcome | None) -> _Outcome:
-        tolerance, seconds = (
-            self._tolerances["mean"],
-            self._case.model.settings.time_budget or DEFAULT_SECONDS,
-        )
+        tolerance, seconds = self._tolerances["mean"], self._case.model.settings.time_budget or DEFAULT_SECONDS
         trials = gather_baseline(self._evidence(SAVING_SHARE * seconds, 0), tolerance)
         if len(trials) < MIN_BASELINE_TRIALS:
             return _Outcome(Verdict.INCONCLUSIVE, ["Nothing was saved."])
@@ -133,7 +137,9 @@ class SpeedGate:
         budget = self._case.model.settings.time_budget
         seconds = (budget or DEFAULT_SECONDS) + self._session.spare_seconds
         evidence = self._evidence(seconds, DEFAULT_TRIALS if budget is None else 0)
-        decision = decide(evidence, compare, self._tolerances)
+        decision = decide(
+            evidence, compare, self._tolerances, FIRST_STORED_LOOK if self._reference is None else LOOKS[0]
+        )
         self._session.spare_seconds = evidence.seconds_left
         return decision
 

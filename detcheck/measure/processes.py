@@ -1,4 +1,4 @@
-"""Starting workers, talking to them, and saying how they died."""
+"""Starting workers, and talking to them."""
 
 import contextlib
 import os
@@ -18,8 +18,9 @@ from typing import Any, NoReturn, TypeVar, TypeVarTuple
 import psutil
 
 from detcheck.errors import DetcheckError
+from detcheck.measure.deaths import cause_of_death, last_output
 from detcheck.measure.watchdog import Activity, Watchdog
-from detcheck.measure.worker.server import ENDED, GREETING, PACKAGE
+from detcheck.measure.worker.server import ENDED, GREETING
 from detcheck.measure.worker.service import Service
 
 Arguments = TypeVarTuple("Arguments")
@@ -74,9 +75,8 @@ class Server:
             raise DetcheckError(f"Cannot start the Python at {launch.python}: {error.strerror}.") from None
         self._worker: psutil.Process = self._process
         threading.Thread(target=self._read_replies, daemon=True).start()
-        self._send(
-            (launch.source, [str(path) for path in (launch.root, *launch.import_paths)], launch.swap, time.time())
-        )
+        import_paths = [str(path) for path in (launch.root, *launch.import_paths)]
+        self._send((launch.source, import_paths, launch.swap, time.time()))
 
     @property
     def closed(self) -> bool:
@@ -109,7 +109,7 @@ class Server:
         self._send((method, arguments))
         reply: Reply = self._receive(loading=method.__name__ == "load")
         if reply == ENDED:
-            self._fail("The worker exited with status 0 before it answered.")
+            self._fail(cause_of_death(0))
         return reply
 
     def count_helpers(self) -> int:
@@ -181,13 +181,7 @@ class Server:
     def _report_death(self) -> NoReturn:
         with contextlib.suppress(psutil.TimeoutExpired):
             self._process.wait(self._timeout)
-        status = self._process.returncode or 0
-        number = -status if status < 0 else status - 128
-        if number not in set(signal.Signals):
-            self._fail(f"The worker exited with status {int(status)} before it answered.")
-        name = signal.Signals(number).name
-        hint = ", which is how the system ends a process that is out of memory" if name == "SIGKILL" else ""
-        self._fail(f"The worker was killed by {name}{hint}.")
+        self._fail(cause_of_death(self._process.returncode or 0))
 
     def _report_hang(self, complaint: str) -> NoReturn:
         if sys.platform != "win32":
@@ -197,10 +191,7 @@ class Server:
 
     def _fail(self, headline: str) -> NoReturn:
         self._log.seek(max(0, self._printed() - 8000))
-        lines = self._log.read().decode(errors="replace").splitlines()
-        own = [line for line in lines if line.strip() and PACKAGE not in line and "<frozen" not in line]
-        tail = [f"  {line[:200]}" for line in own[-15:]]
-        raise DetcheckError("\n".join([self._blame + headline, *(["Its last output:", *tail] if tail else [])]))
+        raise DetcheckError("\n".join([self._blame + headline, *last_output(self._log.read())]))
 
     def _activity(self) -> Activity:
         cpu_s = 0.0

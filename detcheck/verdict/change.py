@@ -15,9 +15,13 @@ Statistic = Literal["mean", "p95"]
 
 CONFIDENCE = 0.995  # one-sided, for each look at the evidence
 TRIM = 0.15  # of the processes at each end: a hiccup of the host must not decide a verdict
-SHARED_LUCK = 0.004  # what all processes of one run have in common, and more of them cannot average out
+# The processes of one run have luck in common, from their server and the state of the host, which more of them
+# cannot average out. It is taken to be a share of the variance between processes, and never less than a minimum.
+SHARED_VARIANCE = 0.07
+SHARED_LUCK = 0.004
 SLOPE_STIFFNESS = 0.03  # how much the control must have varied before the data overrule the assumed slope
 SLOPE_ERROR = 0.08
+MAX_SLOPE = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,14 @@ class Change:
 class _Mean(NamedTuple):
     value: float
     variance: float
-    degrees: float
+    degrees: int
 
 
 def paired_change(trials: Sequence[Trial], statistic: Statistic) -> Change:
     """Against a model that ran beside this one."""
     reference = [each.reference_ms if statistic == "mean" else each.reference_p95_ms for each in trials]
     ratio = _trimmed_mean(_log_times(trials, statistic) - np.log(reference))
-    return _change(ratio.value, [ratio], SHARED_LUCK**2)
+    return _change(ratio.value, [ratio])
 
 
 def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Statistic, corrected: bool) -> Change:
@@ -51,7 +55,7 @@ def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Stat
         before, after = (
             _trimmed_mean(_log_times(each, statistic) - slope * _log_control(each)) for each in (stored, now)
         )
-        doubt = SHARED_LUCK**2 + (SLOPE_ERROR * slope * machine) ** 2
+        doubt = (SLOPE_ERROR * slope * machine) ** 2
         return _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
 
     fitted = at(_slope(stored, now))
@@ -70,7 +74,7 @@ def baseline_error(trials: Sequence[Trial]) -> float:
 def resolution(trials: Sequence[Trial]) -> float:
     """The smallest slowdown that a run as long as this baseline's tells from none."""
     mean = _corrected_mean(trials)
-    return _change(0.0, [mean, mean], SHARED_LUCK**2).high
+    return _change(0.0, [mean, mean]).high
 
 
 def _corrected_mean(trials: Sequence[Trial]) -> _Mean:
@@ -87,7 +91,7 @@ def _slope(*sides: Sequence[Trial]) -> float:
     control = np.concatenate([_centred(_log_control(side)) for side in sides])
     assumed = min(np.median([each.cpu_share for each in side]) for side in sides)
     fitted = (model @ control + SLOPE_STIFFNESS * assumed) / (control @ control + SLOPE_STIFFNESS)
-    return float(np.clip(fitted, 0, 1.25))
+    return float(np.clip(fitted, 0, MAX_SLOPE))
 
 
 def _trimmed_mean(values: Floats) -> _Mean:
@@ -98,8 +102,9 @@ def _trimmed_mean(values: Floats) -> _Mean:
     return _Mean(float(kept.mean()), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1)
 
 
-def _change(log_ratio: float, means: list[_Mean], doubt: float, machine: float | None = None) -> Change:
-    variance = sum(mean.variance for mean in means) + doubt
+def _change(log_ratio: float, means: list[_Mean], doubt: float = 0.0, machine: float | None = None) -> Change:
+    shared = sum(SHARED_VARIANCE * mean.variance * (mean.degrees + 1) for mean in means) + SHARED_LUCK**2
+    variance = sum(mean.variance for mean in means) + shared + doubt
     # Welch's degrees of freedom. A few processes that agree by chance must not earn a narrow interval.
     welch = variance**2 / max(sum(mean.variance**2 / mean.degrees for mean in means), 1e-30)
     degrees = min(welch, sum(mean.degrees for mean in means))

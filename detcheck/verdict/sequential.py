@@ -11,6 +11,8 @@ from detcheck.verdict.change import Change, Statistic, baseline_error
 # The evidence is judged only at these counts, and once more when time runs out. Ten looks at 99.5% each keep
 # either end of the interval right at least 95% of the time, however the run stops.
 LOOKS = (4, 6, 9, 13, 19, 28, 42, 63, 95)
+FIRST_STORED_LOOK = 9  # the control misses some moods of a host, which only a longer run outlasts
+SUSPICION = 0.5  # of the tolerance
 MIN_BASELINE_TRIALS = 8
 MAX_BASELINE_TRIALS = 40
 BASELINE_ERROR_SHARE = 1 / 7  # of the tolerance
@@ -50,18 +52,30 @@ def judge(trials: Sequence[Trial], compare: Compare, tolerances: Mapping[Statist
     return Decision(next(worst, verdicts["mean"]), changes)
 
 
-def decide(evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float]) -> Decision:
-    """Measure until the answer is clear. A regression counts only if new evidence shows it again."""
-    first, suspicion = _measure_until_clear(evidence, compare, tolerances)
-    if suspicion.verdict != Verdict.REGRESSED:
-        return suspicion
-    evidence.restart()
-    second, confirmation = _measure_until_clear(evidence, compare, tolerances)
-    if not confirmation.changes:
-        return Decision(Verdict.INCONCLUSIVE, suspicion.changes)
-    pooled = judge([*first, *second], compare, tolerances)
-    seen_again = any(change.estimate > tolerances[name] for name, change in confirmation.changes.items())
-    return pooled if seen_again and pooled.verdict == Verdict.REGRESSED else confirmation
+def decide(
+    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float], first_look: int = LOOKS[0]
+) -> Decision:
+    """Measure until the answer is clear. Anything suspicious is settled by the best of three independent rounds."""
+    trials: list[Trial] = []
+    rounds: list[Decision] = []
+    while True:
+        fresh, decision = _measure_until_clear(evidence, compare, tolerances, first_look)
+        trials += fresh
+        rounds.append(decision)
+        if not decision.changes:
+            return Decision(Verdict.INCONCLUSIVE, rounds[0].changes)
+        if len(rounds) == 1 and (decision.verdict == Verdict.INCONCLUSIVE or _worst(decision, tolerances) <= SUSPICION):
+            return decision
+        slower = _worst(decision, tolerances) > 1
+        agreeing = [each for each in rounds if (_worst(each, tolerances) > 1) == slower]
+        if len(agreeing) == 2:
+            break
+        evidence.restart()
+    # All the trials give the narrowest interval, unless a round that was outvoted drags it along.
+    candidates = [judge(trials, compare, tolerances), *reversed(agreeing)]
+    clear = (each for each in candidates if each.verdict != Verdict.INCONCLUSIVE)
+    fitting = (each for each in clear if (each.verdict == Verdict.REGRESSED) == slower)
+    return next(fitting, Decision(Verdict.INCONCLUSIVE, candidates[0].changes))
 
 
 def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
@@ -76,11 +90,17 @@ def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
 
 
 def _measure_until_clear(
-    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float]
+    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float], first_look: int
 ) -> tuple[list[Trial], Decision]:
     trials: list[Trial] = []
     while len(trials) < LOOKS[-1] and (trial := evidence.draw(needed=len(trials) < LOOKS[0])):
         trials.append(trial)
-        if len(trials) in LOOKS and judge(trials, compare, tolerances).verdict != Verdict.INCONCLUSIVE:
+        is_a_look = len(trials) in LOOKS and len(trials) >= first_look
+        if is_a_look and judge(trials, compare, tolerances).verdict != Verdict.INCONCLUSIVE:
             break
     return trials, judge(trials, compare, tolerances)
+
+
+def _worst(decision: Decision, tolerances: Mapping[Statistic, float]) -> float:
+    """The largest slowdown, in tolerances."""
+    return max(change.estimate / tolerances[name] for name, change in decision.changes.items())

@@ -1,7 +1,10 @@
 import json
 import re
+import sys
 
 import pytest
+
+from detcheck.gate.budget import Budgeted
 
 
 def test_five_slow_first_calls_never_enter_the_samples_that_reach_pytest_benchmark(project):
@@ -28,6 +31,20 @@ def test_five_slow_first_calls_never_enter_the_samples_that_reach_pytest_benchma
     assert "p99_ms" in figures["undersampled"]
     assert "UNSERIALIZABLE" not in json.dumps(benchmark)
     assert re.search(rf"test_speed\[squares-b2-cpu\] .* {len(samples)} +1\n", run.output)
+
+
+def test_time_that_a_clear_case_leaves_goes_to_the_next(project, monkeypatch):
+    allowed = []
+
+    def watching(source, seconds, *rest):
+        allowed.append(seconds)
+        return Budgeted(source, seconds, *rest)
+
+    monkeypatch.setattr("detcheck.gate.speed.Budgeted", watching)
+    project.suite("batch_sizes = [1, 2]\ntime_budget = 1000\nmax_slowdown = 0.5")
+    project.run(f"--detcheck-against-python={sys.executable}", only="speed").assert_green()
+    assert allowed[0] == 1000
+    assert 1800 < allowed[1] < 2000
 
 
 def test_a_model_may_print(recorded):

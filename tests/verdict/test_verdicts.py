@@ -95,6 +95,11 @@ def test_a_regression_that_new_evidence_does_not_show_is_not_reported():
     assert decide(Machine(code=1.5), paired_change, FIVE_PERCENT).verdict == "regressed"
 
 
+def test_a_near_miss_is_measured_again():
+    assert decide(Machine(code=1.04, luck=0.002, after_restart=1.1), paired_change, FIVE_PERCENT).verdict == "regressed"
+    assert decide(Machine(code=1.04, luck=0.002), paired_change, FIVE_PERCENT).verdict == "pass"
+
+
 def test_a_p95_budget_catches_a_tail_that_the_mean_hides():
     assert decide(Machine(tail=1.3), paired_change, FIVE_PERCENT).verdict == "pass"
     assert decide(Machine(tail=1.3), paired_change, FIVE_PERCENT | {"p95": 0.1}).verdict == "regressed"
