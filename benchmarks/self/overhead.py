@@ -3,6 +3,8 @@
 import statistics
 import time
 
+import torch
+
 from detcheck.data.dataset import SAMPLE, open_dataset
 from detcheck.measure.worker.service import Service
 from detcheck.models.spec import ModelSpec
@@ -20,6 +22,7 @@ class SelfTimed(TinyDetector):
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # as in a worker
     service = Service(SelfTimed, import_s=0)
     service.load(ModelSpec("python:overhead:SelfTimed"), "cpu")
     service.hold(list(open_dataset(SAMPLE).files[:1]))

@@ -39,13 +39,13 @@ def check(outputs: Sequence[Output], images: Sequence[str], classes: Mapping[int
             raise DetcheckError(f"The model returned {problem} for the image {image}.")
 
 
-def _array(values: Any) -> NDArray[Any]:
+def _array(values: Any) -> Any:
     if not hasattr(values, "detach"):
         return np.asarray(values)
-    values = values.detach().cpu()
-    # NumPy has no bfloat16.
-    array: NDArray[Any] = (values.float() if values.element_size() == 2 else values).numpy()
-    return array
+    try:
+        return values.numpy(force=True)
+    except TypeError:  # NumPy has no bfloat16
+        return values.float().numpy(force=True)
 
 
 def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:
