@@ -36,7 +36,7 @@ def test_a_checkpoint_that_lacks_tensors_is_an_error_and_not_a_random_model(proj
 
 @pytest.mark.slow
 def test_detr_scores_as_published_on_real_images_and_regresses_when_fed_bgr(project, real_data):
-    settings, data = "batch_sizes = [1]", f"--detcheck-data={real_data / 'coco130'}"
+    settings, data = "batch_sizes = [1]\nthreads = 2", f"--detcheck-data={real_data / 'coco130'}"
     project.suite(settings, name="detr", source=f"hf:{DETR}")
     project.run(data, "--detcheck-save=new", only="accuracy").assert_green("recorded")
     assert 100 * json.loads(project.stored()["accuracy-b1.json"])["scores"]["mAP"] == pytest.approx(40.61, abs=0.1)
