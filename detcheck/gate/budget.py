@@ -4,11 +4,13 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
+import msgspec
+
 from detcheck.measure.speed import Trial
 
 DEFAULT_SECONDS = 120
 DEFAULT_TRIALS = 19  # with no budget set, a slow model gets this many, however long they take
-SAVING_SHARE = 0.25
+SAVING_SHARE = 0.5
 LATE_RETRIES = 2  # of a disturbed trial, once time is up: a card that stays hot must not hold the run for ever
 
 
@@ -29,7 +31,7 @@ class Budgeted:
     ) -> None:
         self._source, self._least_trials, self._on_trial, self._clock = source, least_trials, on_trial, clock
         self._deadline = clock() + seconds
-        self._drawn = 0
+        self._drawn = self._imports = 0
 
     @property
     def seconds_left(self) -> float:
@@ -44,7 +46,8 @@ class Budgeted:
                 return None
         self._drawn += 1
         self._on_trial(self._drawn)
-        return trial
+        return msgspec.structs.replace(trial, imports=self._imports)
 
     def restart(self) -> None:
+        self._imports += 1
         self._source.restart()

@@ -16,21 +16,24 @@ from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
 from detcheck.measure.trial import CardLog, Recording, run_trial
 
-METHOD = 1  # raise it when a change to the timing or the control makes stored times incomparable
+METHOD = 2  # raise it when a change to the timing or the control makes stored times incomparable
 IN_DEPTH_TRIALS = 3
 MAX_WAITED_SHARE = 0.1
 
 Milliseconds = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
-class Trial(msgspec.Struct, frozen=True):
+class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
     """One process of the model beside one of its reference. Time that went to other programs is left out."""
 
     batch_ms: Annotated[tuple[Milliseconds, ...], msgspec.Meta(min_length=1)]  # the mean call of each batch
     p95_ms: Milliseconds
-    cpu_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    cpu_share: Share
     reference_ms: Milliseconds
     reference_p95_ms: Milliseconds
+    lost_share: Share = 0.0  # of the time, to other programs
+    imports: int = 0  # how often the code had been imported anew before it
 
     @property
     def mean_ms(self) -> float:
@@ -60,12 +63,14 @@ def to_trial(model: Recording, reference: Recording) -> Trial:
     known = all(np.mean([lap.waited for batch in side.laps for lap in batch]) <= MAX_WAITED_SHARE for side in sides)
     own, other = (np.array([[lap.ms - known * lap.lost_ms for lap in batch] for batch in side.laps]) for side in sides)
     cpu_ms = sum(lap.cpu_ms for batch in model.laps for lap in batch)
+    laps = [lap for side in sides for batch in side.laps for lap in batch]
     return Trial(
         batch_ms=tuple(map(significant, own.mean(axis=1))),
         p95_ms=significant(np.percentile(own, 95)),
         cpu_share=round(min(1.0, float(cpu_ms / own.sum())), 3),
         reference_ms=significant(other.mean()),
         reference_p95_ms=significant(np.percentile(other, 95)),
+        lost_share=round(sum(lap.lost_ms for lap in laps) / sum(lap.ms for lap in laps), 3),
     )
 
 

@@ -111,7 +111,7 @@ class _Runner:
         self._compilations = worker.ask(Service.compilations)
         # Only one thread that does all the work itself can be pinned, or told how much time it lost, unharmed.
         one_thread = worker.count_helpers() == 0 and side.device.gpu is None and side.model.settings.threads == 1
-        self.works_alone = one_thread and not all(lap.waited for lap in warmup[-3:])
+        self.works_alone = one_thread and (self.is_control or not all(lap.waited for lap in warmup[-3:]))
         worker.freeze()
 
     def take_turn(self, batches: list[int]) -> None:

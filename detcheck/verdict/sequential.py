@@ -12,10 +12,12 @@ from detcheck.verdict.change import Change, Statistic, baseline_error
 # either end of the interval right at least 95% of the time, however the run stops.
 LOOKS = (4, 6, 9, 13, 19, 28, 42, 63, 95)
 FIRST_STORED_LOOK = 9  # the control misses some moods of a host, which only a longer run outlasts
+FIRST_RESTART = 13  # from this look on, an unclear case goes on with fresh imports
 SUSPICION = 0.5  # of the tolerance
 MIN_BASELINE_TRIALS = 8
-MAX_BASELINE_TRIALS = 40
-BASELINE_ERROR_SHARE = 1 / 7  # of the tolerance
+MAX_BASELINE_TRIALS = 36
+BASELINE_TRIALS_AN_IMPORT = 6
+BASELINE_ERROR_SHARE = 1 / 5  # of the tolerance
 
 Compare = Callable[[Sequence[Trial], Statistic], Change]
 
@@ -86,6 +88,8 @@ def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
         precise = len(trials) >= MIN_BASELINE_TRIALS and baseline_error(trials) <= BASELINE_ERROR_SHARE * tolerance
         if precise or len(trials) == MAX_BASELINE_TRIALS:
             break
+        if len(trials) % BASELINE_TRIALS_AN_IMPORT == 0:
+            evidence.restart()
     return trials
 
 
@@ -95,9 +99,12 @@ def _measure_until_clear(
     trials: list[Trial] = []
     while len(trials) < LOOKS[-1] and (trial := evidence.draw(needed=len(trials) < LOOKS[0])):
         trials.append(trial)
-        is_a_look = len(trials) in LOOKS and len(trials) >= first_look
-        if is_a_look and judge(trials, compare, tolerances).verdict != Verdict.INCONCLUSIVE:
+        if len(trials) not in LOOKS or len(trials) < first_look:
+            continue
+        if judge(trials, compare, tolerances).verdict != Verdict.INCONCLUSIVE:
             break
+        if len(trials) >= FIRST_RESTART:
+            evidence.restart()
     return trials, judge(trials, compare, tolerances)
 
 

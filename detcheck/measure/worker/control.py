@@ -6,9 +6,7 @@ Any change here makes stored speed baselines meaningless, so it needs a new `MET
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import nn
 
 from detcheck.data.images import Pixels
@@ -28,27 +26,47 @@ def _convolutions(*layers: tuple[int, int, int, int]) -> nn.Sequential:
     return nn.Sequential(*(part for block in blocks for part in block)).eval()
 
 
+def _bottleneck(channels: int, expanded: int) -> nn.Sequential:
+    return nn.Sequential(
+        *(nn.Conv2d(channels, expanded, 1, bias=False), nn.BatchNorm2d(expanded), nn.Hardswish()),
+        *(
+            nn.Conv2d(expanded, expanded, 3, 1, 1, groups=expanded, bias=False),
+            nn.BatchNorm2d(expanded),
+            nn.Hardswish(),
+        ),
+        *(nn.Conv2d(expanded, channels, 1, bias=False), nn.BatchNorm2d(channels)),
+    ).eval()
+
+
 class Control:
-    """Neighbours on a machine slow arithmetic, memory and the interpreter unequally, so it mixes them."""
+    """Neighbours on a machine slow arithmetic, memory and the dispatch of many small layers unequally.
+
+    Each part's share of the time was fitted so that the whole slows down as detectors do.
+    """
 
     def __init__(self, device: str) -> None:
-        batch = 1 if device == "cpu" else GPU_BATCH
-        self._photograph = Image.fromarray(np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8))
-        self._large_maps = _convolutions(
+        large_maps = _convolutions(
             (3, 24, 3, 2), (24, 48, 3, 2), (48, 48, 3, 1), (48, 96, 3, 2), (96, 96, 3, 1), (96, 128, 3, 2)
-        ).to(device)
-        self._large_weights = _convolutions(
-            (256, 1024, 1, 1), (1024, 256, 1, 1), (256, 256, 3, 1), (256, 1024, 1, 1), (1024, 256, 1, 1)
-        ).to(device)
-        self._pixels = torch.rand(batch, 3, 128, 128, device=device)
-        self._features = torch.rand(batch, 256, 10, 10, device=device)
+        )
+        large_weights = _convolutions((256, 1024, 1, 1), (1024, 512, 1, 1))
+        many_layers = nn.Sequential(*(_bottleneck(32, 64 + 8 * (block % 8)) for block in range(14)))
+        parts = {
+            large_maps: (3, 128, 128),
+            large_weights: (256, 8, 8),
+            _bottleneck(8, 32): (8, 104, 104),
+            many_layers: (32, 10, 10),
+        }
+        batch = 1 if device == "cpu" else GPU_BATCH
+        self._parts = [(part.to(device), torch.rand(batch, *shape, device=device)) for part, shape in parts.items()]
+        self._past_the_caches = torch.rand(3, 2**21, device=device)
         self._boxes = torch.rand(100, 4, device=device)
 
     def __call__(self, images: list[Pixels]) -> list[Mapping[str, Any]]:
-        self._photograph.resize((224, 224), Image.Resampling.BILINEAR)
         with torch.no_grad():
-            self._large_maps(self._pixels)
-            self._large_weights(self._features)
+            for part, features in self._parts:
+                part(features)
+        first, second, total = self._past_the_caches
+        torch.add(first, second, out=total)
         boxes = self._boxes
         for _ in range(40):
             boxes = (boxes[boxes[:, 0].argsort()] * 1.01).clamp(0, 1)
