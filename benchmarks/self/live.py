@@ -16,6 +16,7 @@ from rates import print_table
 
 HERE = Path(__file__).resolve().parent
 TEN_PERCENT = 3  # its place among the slowdowns in a trace's `units`
+MODELS = ("tiny", "rcnn")
 ROUND = [("stored", "quiet"), ("stored", "busy"), ("revision", None)]
 RUNS_A_BASELINE = 5
 PEER = ["--benchmark-compare", "--benchmark-compare-fail=median:5%"]
@@ -63,7 +64,7 @@ class Project:
 
 
 def run_rounds(folder, units, rounds):
-    projects = {model: Project(folder / model, model, ["unchanged", "slowed"]) for model in units}
+    projects = {model: Project(folder / model, model, ["unchanged", "slowed"]) for model in MODELS}
     for number in range(rounds):
         for turn, (model, project) in enumerate(projects.items()):
             if number % RUNS_A_BASELINE == 0:
@@ -89,11 +90,13 @@ def summarise(results):
     for key, group in sorted(groups.items()):
         verdicts = collections.Counter(result["verdict"] for result in group)
         peer = [result["peer fails"] for result in group if result["peer fails"] is not None]
-        seconds = [[each["seconds"] for each in group if each["model"] == model] for model in ("tiny", "ssdlite")]
+        seconds = [[each["seconds"] for each in group if each["model"] == model] for model in MODELS]
         medians = " / ".join(f"{statistics.median(each):.0f}" if each else "-" for each in seconds)
         counts = ", ".join(f"{count} `{verdict}`" for verdict, count in verdicts.most_common())
         rows.append([*key, counts, f"{sum(peer)} of {len(peer)}" if peer else "-", medians])
-    print_table(["mode", "machine", "code", "verdicts", "pytest-benchmark fails", "median s, tiny / ssdlite"], rows)
+    print_table(
+        ["mode", "machine", "code", "verdicts", "pytest-benchmark fails", f"median s, {' / '.join(MODELS)}"], rows
+    )
 
 
 def main():

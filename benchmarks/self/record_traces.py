@@ -27,7 +27,8 @@ from detcheck.measure.worker.timing import Lap
 from detcheck.suite import Model, Settings
 
 HERE = Path(__file__).resolve().parent
-BLOCK_SECONDS = 90
+BLOCK_SECONDS = 40
+BLOCKS_IN_A_ROW = 2
 CPU = Device("cpu")
 FILES = open_dataset(SAMPLE).files
 BATCHES = [[FILES[image] for image in batch] for batch in timed_batches(len(FILES), 1)]
@@ -35,6 +36,11 @@ BATCHES = [[FILES[image] for image in batch] for batch in timed_batches(len(FILE
 
 class LapWithExtras(Lap):
     slowed: list[Lap]
+
+    def _replace(self, **fields):
+        changed = super()._replace(**fields)
+        changed.slowed = [lap._replace(**fields) for lap in self.slowed]
+        return changed
 
 
 class WithExtraWork:
@@ -110,11 +116,12 @@ def main():
     with arguments.traces.open("a") as traces:
         while recorded.total() < 60 * arguments.minutes:
             load, name = min(recorded, key=recorded.get)
-            about = {"model": name, "load": load, "units": units[name], "block": time.time()}
             with machine(load):
-                for trial in record_block(name, units[name], BLOCK_SECONDS):
-                    print(json.dumps(about | trial), file=traces, flush=True)
-                    recorded[load, name] += trial["seconds"]
+                for _ in range(BLOCKS_IN_A_ROW):
+                    about = {"model": name, "load": load, "units": units[name], "block": time.time()}
+                    for trial in record_block(name, units[name], BLOCK_SECONDS):
+                        print(json.dumps(about | trial), file=traces, flush=True)
+                        recorded[load, name] += trial["seconds"]
 
 
 if __name__ == "__main__":

@@ -113,11 +113,9 @@ def asv_fails(before, after):
     return bool(_is_result_better(old, new, (old_stats, sides[0]), (new_stats, sides[1]), 1 + TOLERANCE))
 
 
-def load_half(path, half, split):
-    lines = path.read_text().splitlines()
-    split = split or len(lines) // 2
+def read_traces(path):
     traces = collections.defaultdict(list)
-    for trace in map(json.loads, {"first": lines[:split], "second": lines[split:], "both": lines}[half]):
+    for trace in map(json.loads, path.read_text().splitlines()):
         traces[trace["model"], trace["load"]].append(Process(trace))
     return traces
 
@@ -143,7 +141,7 @@ def spread(processes, mode):
     blocks = collections.defaultdict(list)
     for each in processes:
         blocks[each.block].append(math.log(each.trials[0, mode].mean_ms / each.trials[0, mode].reference_ms))
-    ratios = [block for block in blocks.values() if len(block) >= 8]
+    ratios = [block for block in blocks.values() if len(block) >= 5]
     within = statistics.fmean(map(statistics.variance, ratios))
     between = statistics.variance(map(statistics.fmean, ratios)) - statistics.fmean(within / len(b) for b in ratios)
     return f"{math.sqrt(within):.1%} / {math.sqrt(max(between, 0)):.1%}"
@@ -151,12 +149,10 @@ def spread(processes, mode):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", type=Path)
-    parser.add_argument("--half", choices=("first", "second", "both"), default="second", help="tune on the first")
-    parser.add_argument("--split", type=int, help="the number of trials in the first half")
+    parser.add_argument("traces", type=Path, help="recorded after the gate's constants were chosen")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
-    traces = load_half(arguments.traces, arguments.half, arguments.split)
+    traces = read_traces(arguments.traces)
     describe({key: processes for key, processes in traces.items() if key[0] in arguments.models})
     errors, power, peers = [], [], []
     for (mode, load), model in itertools.product(ROWS, arguments.models):

@@ -4,7 +4,8 @@ import statistics
 import time
 
 import torch
-from torchvision.models.detection import ssdlite320_mobilenet_v3_large
+from torchvision.models.detection import FasterRCNN, ssdlite320_mobilenet_v3_large
+from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from detcheck.measure.worker.timing import Lap, timed
 from detcheck.models.tiny import TinyDetector
@@ -13,7 +14,7 @@ SLOWDOWNS = (0.03, 0.05, 0.07, 0.10, 0.30)
 
 
 class SsdLite:
-    """torchvision's SSDLite, untrained. No constant of the gate was chosen by looking at it."""
+    """torchvision's SSDLite, untrained."""
 
     def __init__(self, device):
         self.module = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=5).eval().to(device)
@@ -24,7 +25,16 @@ class SsdLite:
             return self.module([torch.from_numpy(each).to(self.device).permute(2, 0, 1) / 255 for each in images])
 
 
-MODELS = {"tiny": TinyDetector, "ssdlite": SsdLite}
+class Rcnn(SsdLite):
+    """A small Faster R-CNN on ResNet-18, untrained. Nothing in the gate was chosen by looking at it."""
+
+    def __init__(self, device):
+        backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None)
+        network = FasterRCNN(backbone, num_classes=5, min_size=96, max_size=128, rpn_post_nms_top_n_test=20)
+        self.module, self.device = network.eval().to(device), device
+
+
+MODELS = {"tiny": TinyDetector, "ssdlite": SsdLite, "rcnn": Rcnn}
 
 
 class Slowed:
