@@ -1,20 +1,32 @@
-"""Reading and hashing users' files, with faults reported by file name. Workers import this too."""
+"""Reading, replacing and hashing files, with faults reported by file name. Workers import this too."""
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 from detcheck.errors import DetcheckError
+from detcheck.limits import MAX_FILE_BYTES
 
 DIGEST_LENGTH = 16
 
 
 def read_bytes(path: Path) -> bytes:
     try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise DetcheckError(f"{path} holds {size / 2**30:.1f} GiB, past the limit of {MAX_FILE_BYTES >> 30} GiB.")
         return path.read_bytes()
     except OSError as error:
         raise DetcheckError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    content = read_bytes(path)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeError as error:
+        raise DetcheckError(f"{path} is not text in UTF-8: {error}.") from None
 
 
 def read_json(path: Path) -> Any:
@@ -22,6 +34,19 @@ def read_json(path: Path) -> Any:
         return json.loads(read_bytes(path))
     except (ValueError, RecursionError) as error:
         raise DetcheckError(f"{path} is not valid JSON in UTF-8: {error}.") from None
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Whole or not at all. The caller holds a lock, so one name serves, and clears what a killed writer left."""
+    partial = path.with_name(".partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def digest(*parts: bytes | memoryview) -> str:

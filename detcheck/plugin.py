@@ -113,6 +113,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         return
     import msgspec
     from rich.console import Console
+    from rich.text import Text
 
     from detcheck.report.results import AnyResult
     from detcheck.report.terminal import closing
@@ -126,7 +127,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     terminalreporter.write_sep("=", "detcheck")
     for part in closing(results):
         with console.capture() as captured:
-            console.print(part, crop=False)
+            console.print(part, crop=False, soft_wrap=isinstance(part, Text))
         terminalreporter.write_line("\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n")
 
 

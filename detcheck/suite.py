@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from detcheck.errors import DetcheckError
 from detcheck.files import read_bytes
+from detcheck.limits import DEFAULT_MAP_DROP, MAX_BOXES_AN_IMAGE
 
 SOURCES = {
     "hf:NAME_OR_FOLDER": r"hf:.+",
@@ -32,13 +33,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     source: str
     data: str = "sample"
     split: str | None = None
+    images: Count | None = None
+    protocol: Literal["coco", "voc"] = "coco"
+    max_detections: Annotated[int, Meta(ge=1, le=MAX_BOXES_AN_IMAGE)] | None = None
     classes: tuple[str, ...] | None = None
     class_map: dict[str, str] = {}
     batch_sizes: Annotated[tuple[BatchSize, ...], Meta(min_length=1)] = (1,)
     accuracy_batch_sizes: tuple[BatchSize, ...] | None = None
 
     max_slowdown: Share = 0.05
-    max_map_drop: Annotated[float, Meta(ge=0, le=100)] = 0.3
+    max_map_drop: Annotated[float, Meta(ge=0, le=100)] = DEFAULT_MAP_DROP
     max_p95_slowdown: Share | None = None
     max_memory_growth: Share | None = None
 

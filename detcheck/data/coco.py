@@ -1,149 +1,117 @@
-"""Readers for COCO's annotation and result files."""
+"""The reader for COCO annotations."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from detcheck.data.columns import Detections, Id, ImageRecord, Truth
-from detcheck.errors import DetcheckError
-from detcheck.files import read_json
+from detcheck.data import coco_json
+from detcheck.data.coco_json import Category, Image, Segmentation, Xywh
+from detcheck.data.columns import Id, Indices, Truth
+from detcheck.data.masks import encode_masks
+from detcheck.data.records import Annotations, checked, image_record, refuse_first
 
-T = TypeVar("T")
-
-
-class _Image(msgspec.Struct):
-    id: Id
-    file_name: str = ""
-    width: float | None = None
-    height: float | None = None
+PATTERNS = ("annotations/instances_*.json", "*/_annotations.coco.json", "annotations/*.json")
 
 
-class _Category(msgspec.Struct):
-    id: Id
-    name: str
-
-
-class _Box(msgspec.Struct):
+class _Annotation(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
-    bbox: tuple[float, float, float, float]
-
-
-class _Annotation(_Box):
+    bbox: Xywh
+    id: Id | None = None
     area: float | None = None
     iscrowd: bool | float | None = None
 
 
-class _Result(_Box):
-    score: float
+class _Outlined(_Annotation, gc=False):
+    segmentation: Segmentation = None
 
 
-class _Annotations(msgspec.Struct):
-    images: list[_Image]
-    categories: list[_Category]
+class _Lists(msgspec.Struct):
+    images: list[Image]
+    categories: list[Category]
+
+
+class _Boxes(_Lists):
     annotations: list[_Annotation]
 
 
-def read_truth(path: Path) -> Truth:
+class _Outlines(_Lists):
+    annotations: list[_Outlined]
+
+
+def splits(folder: Path, patterns: Sequence[str] = PATTERNS) -> dict[str, Path]:
+    found = ([path for path in sorted(folder.glob(pattern)) if path.name[0] != "."] for pattern in patterns)
+    return {_split_name(path): path for path in next(filter(None, found), [])}
+
+
+def read_annotations(path: Path, masks: bool = False) -> Annotations:
+    split = _split_name(path)
+    folders = (split, f"images/{split}", "images", "data", ".")
+    return Annotations(read_truth(path, masks), path, [base / each for base in _bases(path) for each in folders])
+
+
+def read_truth(path: Path, masks: bool = False) -> Truth:
     """Images and classes come in the order of their ids, which is how pycocotools breaks tied scores."""
-    coco = _convert(path, read_json(path), _Annotations, "a COCO annotation file")
-    images = sorted(coco.images, key=lambda image: _id_order(image.id))
-    categories = sorted(coco.categories, key=lambda category: _id_order(category.id))
-    image_index = _index(path, "image", (image.id for image in images))
-    class_index = _index(path, "category", (category.id for category in categories))
-    records = tuple(_image_record(path, image) for image in images)
-    areas = []
-    for number, annotation in enumerate(coco.annotations):
-        *_, width, height = annotation.bbox
-        areas.append(width * height if annotation.area is None else annotation.area)
-        _check_box(path, f"annotations[{number}]", annotation, areas[-1], image_index, class_index, records)
-        if min(width, height, areas[-1]) < 0:
-            raise DetcheckError(f"{path}: annotations[{number}] has a negative width, height or area.")
-    if all(annotation.iscrowd for annotation in coco.annotations):
-        raise DetcheckError(f"{path} has no objects to score against.")
-    return Truth(
-        images=records,
-        classes=tuple(category.name for category in categories),
+    coco = coco_json.decode(path, _Outlines if masks else _Boxes, "a COCO annotation file")
+    for listing in ("images", "categories", "annotations"):
+        coco_json.numbered(path, listing, (each.id for each in getattr(coco, listing)))
+    images, categories = (
+        sorted(each, key=lambda record: _id_order(record.id)) for each in (coco.images, coco.categories)
+    )
+    annotations = coco.annotations
+    xywh = coco_json.box_column(annotations)
+    area = np.array([each.bbox[2] * each.bbox[3] if each.area is None else each.area for each in annotations], float)
+    truth = Truth(
+        images=tuple(image_record(path, each.id, each.file_name or "", each.width, each.height) for each in images),
+        classes=tuple(str(category.name) for category in categories),
         class_ids=tuple(category.id for category in categories),
-        image=np.array([image_index[str(each.image_id)] for each in coco.annotations], np.int64),
-        label=np.array([class_index[str(each.category_id)] for each in coco.annotations], np.int64),
-        xywh=np.array([each.bbox for each in coco.annotations], np.float64),
-        area=np.array(areas, np.float64),
-        crowd=np.array([bool(each.iscrowd) for each in coco.annotations]),
+        image=_positions(path, annotations, "image", {str(each.id): at for at, each in enumerate(images)}),
+        label=_positions(path, annotations, "category", {str(each.id): at for at, each in enumerate(categories)}),
+        xywh=xywh,
+        area=area,
+        crowd=np.array([bool(each.iscrowd) for each in annotations], bool),
+        difficult=np.zeros(len(annotations), bool),
     )
 
+    def record(row: int) -> str:
+        image = truth.images[truth.image[row]]
+        return f"{path}: annotations[{row}] on image {image.id!r} ({image.name})"
 
-def read_detections(path: Path, truth: Truth) -> tuple[Detections, int]:
-    """Return the detections, and how many were left out because the truth lacks their category."""
-    parsed = read_json(path)
-    listed = parsed.get("annotations", parsed) if isinstance(parsed, dict) else parsed
-    results = _convert(path, listed, list[_Result], "a list of COCO results")
-    image_index = _index(path, "image", (image.id for image in truth.images))
-    class_index = _index(path, "category", truth.class_ids)
-    for number, result in enumerate(results):
-        _check_box(path, f"detection [{number}]", result, result.score, image_index, None, truth.images)
-    kept = [result for result in results if str(result.category_id) in class_index]
-    if results and not kept:
-        raise DetcheckError(
-            f"{path} has no category in common with the annotations: its first category_id is "
-            f"{results[0].category_id!r}, and theirs start with {list(truth.class_ids[:5])}."
-        )
-    detections = Detections(
-        image=np.array([image_index[str(each.image_id)] for each in kept], np.int64),
-        label=np.array([class_index[str(each.category_id)] for each in kept], np.int64),
-        xywh=np.array([each.bbox for each in kept], np.float64).reshape(-1, 4),
-        score=np.array([each.score for each in kept], np.float64),
+    refuse_first(
+        ~np.isfinite(xywh).all(axis=1) | ~np.isfinite(area), lambda row: f"{record(row)} holds NaN or infinity."
     )
-    return detections, len(results) - len(kept)
+    negative = (xywh[:, 2:] < 0).any(axis=1) | (area < 0)
+    refuse_first(negative, lambda row: f"{record(row)} has a negative width, height or area.")
+    if masks:
+        outlines = dict(enumerate(each.segmentation for each in annotations))
+        truth = replace(truth, masks=encode_masks(outlines, truth.image, truth, record))
+    return checked(path, truth)
 
 
-def _convert(path: Path, parsed: object, shape: type[T], expected: str) -> T:
-    try:
-        return msgspec.convert(parsed, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise DetcheckError(f"{path} is not {expected}: {error}.") from None
+def _positions(path: Path, annotations: Sequence[_Annotation], kind: str, listed: Mapping[str, int]) -> Indices:
+    ids, places = coco_json.distinct(annotations, f"{kind}_id")
+    refuse_first(
+        np.array([str(each) not in listed for each in ids], bool)[places],
+        lambda row: f"{path}: annotations[{row}] refers to {kind} {ids[places[row]]!r}, which is not listed.",
+    )
+    return np.array([listed[str(each)] for each in ids], np.int64)[places]
 
 
-def _id_order(value: Id) -> tuple[int, int, str]:
+def _id_order(value: Id) -> tuple[bool, int, str]:
     text = str(value)
-    return (0, int(text), text) if text.isdecimal() else (1, 0, text)
+    is_number = isinstance(value, int) or (text.isdecimal() and len(text) < 100)
+    return not is_number, int(text) if is_number else 0, text
 
 
-def _index(path: Path, kind: str, ids: Iterable[Id]) -> dict[str, int]:
-    """Ids are compared as text, since tools write 7 in one place and "7" in another."""
-    index: dict[str, int] = {}
-    for position, value in enumerate(ids):
-        if index.setdefault(str(value), position) != position:
-            raise DetcheckError(f"{path}: {kind} id {value!r} is used twice.")
-    return index
+def _split_name(annotations: Path) -> str:
+    if annotations.name == "_annotations.coco.json":
+        return annotations.absolute().parent.name
+    return annotations.stem.removeprefix("instances_")
 
 
-def _image_record(path: Path, image: _Image) -> ImageRecord:
-    name = image.file_name.replace("\\", "/")
-    if not image.width or not image.height:
-        return ImageRecord(image.id, name, None)
-    if not math.isfinite(image.width + image.height):
-        raise DetcheckError(f"{path}: image {image.id!r} has a size that is not finite.")
-    return ImageRecord(image.id, name, (round(image.width), round(image.height)))
-
-
-def _check_box(
-    path: Path,
-    record: str,
-    box: _Box,
-    area_or_score: float,
-    image_index: dict[str, int],
-    class_index: dict[str, int] | None,
-    images: tuple[ImageRecord, ...],
-) -> None:
-    if str(box.image_id) not in image_index:
-        raise DetcheckError(f"{path}: {record} is on image {box.image_id!r}, which the annotations do not list.")
-    if class_index is not None and str(box.category_id) not in class_index:
-        raise DetcheckError(f"{path}: {record} has category {box.category_id!r}, which is not listed.")
-    if not math.isfinite(sum(box.bbox) + area_or_score):
-        name = images[image_index[str(box.image_id)]].name
-        raise DetcheckError(f"{path}: {record} on image {box.image_id!r} ({name}) holds NaN or infinity.")
+def _bases(annotations: Path) -> tuple[Path, Path]:
+    folder = annotations.absolute().parent
+    return folder, folder.parent

@@ -1,130 +1,161 @@
 """The accuracy gate for one case."""
 
-import msgspec
+import math
+from dataclasses import dataclass, field
 
-from detcheck.data.dataset import Dataset
+import numpy as np
+
 from detcheck.errors import DetcheckError
-from detcheck.gate.saving import advise, overridden, will_save
+from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.session import Case, Session
-from detcheck.measure.accuracy import AccuracyPass, accuracy_protocol, measure_accuracy
+from detcheck.measure.accuracy import AccuracyPass, accuracy_protocol, run_model
 from detcheck.measure.health import GpuHealth
 from detcheck.measure.side import Side
+from detcheck.metrics.causes import SUSPICIOUS_MAP, likely_causes
+from detcheck.metrics.comparison import Comparison, compare
+from detcheck.metrics.protocols import protocol_named
+from detcheck.metrics.scores import Evaluation, Scores, evaluate
+from detcheck.report import accuracy as say
 from detcheck.report import explain
 from detcheck.report.progress import Update
 from detcheck.report.results import AccuracyResult
-from detcheck.report.scores import points
 from detcheck.store import detections
 from detcheck.store.folder import Slot
 from detcheck.store.format import AccuracyBaseline
 from detcheck.text import listing
 from detcheck.verdict import Verdict
-from detcheck.verdict.budgets import MIN_BASELINE_MAP, judge_map
+from detcheck.verdict.accuracy import judge_accuracy
+
+REPEATED_IMAGES = 8  # a model that repeats itself exactly on these is not run again on the rest
 
 
-def gate_accuracy(session: Session, case: Case, command: str, update: Update) -> AccuracyResult:
-    if case.model.untrained:
-        raise DetcheckError(f'{case.model.name} has weights = "none", so only its speed can be gated.')
-    side, reference = session.sides(case)
-    dataset, hardware = session.dataset(case.model), session.hardware(case)
+@dataclass
+class _Outcome:
+    verdict: Verdict
+    lines: list[str] = field(default_factory=list)
+    before: Scores | None = None
+    comparison: Comparison | None = None
 
-    def run(chosen: Side) -> tuple[AccuracyPass, AccuracyBaseline]:
-        activity = "images" if chosen is side else "the reference's images"
-        measured = measure_accuracy(
-            chosen,
-            dataset,
-            case.batch_size,
-            session.servers,
-            lambda done: update(activity, done, len(dataset.files)),
+
+class AccuracyGate:
+    def __init__(self, session: Session, case: Case, command: str, update: Update) -> None:
+        if case.model.untrained:
+            raise DetcheckError(f'{case.model.name} has weights = "none", so only its speed can be gated.')
+        self._session, self._case, self._command, self._update = session, case, command, update
+        self._side, self._reference = session.sides(case)
+        self._dataset, self._hardware = session.dataset(case.model), session.hardware(case)
+        self._machine = self._hardware.described(GpuHealth(case.device).driver)
+        self._metric = protocol_named(case.model.settings.protocol, case.model.settings.max_detections)
+        self._budget = min(each.model.settings.max_map_drop for each in (self._side, self._reference) if each)
+
+    def run(self) -> AccuracyResult:
+        case = self._case
+        outcome = self._against_stored() if self._reference is None else self._side_by_side(self._reference)
+        advice = advise(self._session, outcome.verdict, self._command, stored=self._reference is None)
+        return AccuracyResult(
+            case=case.id,
+            verdict=outcome.verdict,
+            explanation=(*outcome.lines, *explain.class_coverage(self._pass), *advice),
+            model=case.model.name,
+            batch_size=case.batch_size,
+            device=case.device.label,
+            scores=self._now.scores.summary,
+            ap_by_class=self._now.scores.ap_by_class,
+            baseline_map=None if outcome.before is None else outcome.before.mAP,
+            comparison=outcome.comparison,
+            classes_left_out=tuple(self._pass.classes.model_only),
+            detections_left_out=self._pass.reported.left_out,
+            classes_missing=tuple(self._pass.classes.data_only),
         )
-        return measured, AccuracyBaseline(
-            hardware=hardware,
-            protocol=accuracy_protocol(dataset, case.batch_size),
-            under_test=measured.under_test | hardware.described(GpuHealth(case.device).driver),
-            scores=measured.scores.summary,
-            ap_by_class=measured.scores.ap_by_class,
+
+    def _side_by_side(self, reference: Side) -> _Outcome:
+        self._measure()
+        earlier = self._run(reference, "the reference's images")
+        before = evaluate(self._dataset.truth, earlier.detections, self._metric)
+        outcome = self._compared(before.scores, before, earlier.under_test | self._machine)
+        self._require_signal(outcome.verdict.passes)
+        return outcome
+
+    def _against_stored(self) -> _Outcome:
+        session, case = self._session, self._case
+        slot = session.store.accuracy(case.model.name, case.batch_size, self._hardware)
+        self._measure()
+        protocol = accuracy_protocol(self._dataset, case.batch_size, self._metric)
+        name = slot.baseline and slot.baseline.detections
+        stored = detections.load(slot.source.with_name(name)) if name else None
+        if refused := refusal(session, case, slot, protocol, self._command):
+            outcome = _Outcome(*refused)
+            changes = {} if stored is None else stored.changes_in_data(self._dataset)
+            outcome.lines += [f"{kind}: {listing(names)}." for kind, names in changes.items()]
+        else:
+            assert slot.baseline is not None
+            truth = self._dataset.truth
+            before = None if stored is None else evaluate(truth, stored.detections(truth), self._metric)
+            outcome = self._compared(slot.baseline.as_scores(), before, slot.baseline.under_test)
+        saving = will_save(session, slot)
+        self._require_signal(saving or outcome.verdict.passes)
+        if saving:
+            notes = self._save(slot, protocol)
+            outcome.verdict, outcome.lines = Verdict.RECORDED, overridden(outcome.verdict, outcome.lines) + notes
+        return outcome
+
+    def _compared(self, scores: Scores, before: Evaluation | None, under_test: dict[str, str]) -> _Outcome:
+        """`before` is missing where the baseline keeps no detections."""
+        now = self._now
+        verdict, collapsed = judge_accuracy(scores, now.scores, now.objects_by_class, self._budget)
+        differs = before is not None and before.matches.detections != now.matches.detections
+        outcome = _Outcome(verdict, [], scores, compare(before, now) if before and differs else None)
+        if verdict != Verdict.PASS:
+            outcome.lines += say.headline(scores, now, self._budget, collapsed)
+        if verdict == Verdict.REGRESSED:
+            outcome.lines += say.causes(likely_causes(now, self._pass.reported, before))
+            outcome.lines += say.details(scores, now.scores, outcome.comparison)
+            outcome.lines += explain.changed_around(under_test, self._pass.under_test | self._machine)
+        return outcome
+
+    def _save(self, slot: Slot[AccuracyBaseline], protocol: dict[str, str]) -> list[str]:
+        scores, found = self._now.scores, self._pass.detections
+        notes = [*say.too_small(self._now, self._budget), *say.unrepeatable(scores, self._repeated(), self._budget)]
+        if scores.mAP < SUSPICIOUS_MAP:
+            notes += say.causes(likely_causes(self._now, self._pass.reported))
+        packed = detections.pack(found, self._dataset) if self._case.model.settings.keep_detections else None
+        baseline = AccuracyBaseline(
+            hardware=self._hardware,
+            protocol=protocol,
+            under_test=self._pass.under_test | self._machine,
+            scores=scores.summary,
+            ap_by_class=scores.ap_by_class,
+            recall_by_class=scores.recall_by_class,
+            detections=None if packed is None else detections.file_name(packed),
+        )
+        self._session.store.save(slot, baseline, packed)
+        if slot.baseline is not None and slot.target != slot.source:
+            notes.append(
+                f"Saved for this hardware alone: the shared baseline is {slot.baseline.hardware.accuracy_key}'s. "
+                f"To replace that one, delete {slot.source} and {slot.target.name}, and save again."
+            )
+        return notes
+
+    def _repeated(self) -> Scores:
+        """What a second run, in a new process, scores."""
+        batch_size, total = self._case.batch_size, len(self._dataset.files)
+        images = min(total, batch_size * math.ceil(REPEATED_IMAGES / batch_size))
+        again = self._run(self._side, "images again", images).detections
+        if again == self._pass.detections.on_images(np.arange(images)):
+            return self._now.scores
+        again = again if images == total else self._run(self._side, "images again").detections
+        return evaluate(self._dataset.truth, again, self._metric).scores
+
+    def _measure(self) -> None:
+        self._pass = self._run(self._side, "images")
+        self._now = evaluate(self._dataset.truth, self._pass.detections, self._metric)
+
+    def _run(self, side: Side, activity: str, images: int | None = None) -> AccuracyPass:
+        total, servers = images or len(self._dataset.files), self._session.servers
+        return run_model(
+            side, self._dataset, total, self._case.batch_size, servers, lambda done: self._update(activity, done, total)
         )
 
-    if reference is None:
-        slot = session.store.accuracy(case.model.name, case.batch_size, hardware)
-        now, record = run(side)
-        before = slot.baseline
-        verdict, lines = _against_stored(session, case, slot, now, record, command)
-    else:
-        (now, record), (_, before) = run(side), run(reference)
-        budget = min(each.model.settings.max_map_drop for each in (side, reference))
-        verdict, lines = _compare(before, now, record, budget)
-        _require_signal(now, verdict.passes)
-    return AccuracyResult(
-        case=case.id,
-        verdict=verdict,
-        explanation=(
-            *lines,
-            *explain.class_coverage(now),
-            *advise(session, verdict, command, stored=reference is None),
-        ),
-        scores=record.scores,
-        ap_by_class=record.ap_by_class,
-        baseline_map=before.mAP if before and before.protocol == record.protocol else None,
-        classes_left_out=tuple(now.classes.model_only),
-        detections_left_out=now.left_out,
-        classes_missing=tuple(now.classes.data_only),
-    )
-
-
-def _against_stored(
-    session: Session,
-    case: Case,
-    slot: Slot[AccuracyBaseline],
-    now: AccuracyPass,
-    record: AccuracyBaseline,
-    command: str,
-) -> tuple[Verdict, list[str]]:
-    dataset, before = session.dataset(case.model), slot.baseline
-    if before is None:
-        verdict = Verdict.NO_BASELINE
-        lines = [f"There is no baseline at {slot.source}.", *session.advise_recording(case, command)]
-    elif before.protocol != record.protocol:
-        verdict = Verdict.NOT_COMPARABLE
-        lines = [explain.protocol_mismatch(before.protocol, record.protocol), *_data_changes(slot, dataset)]
-    else:
-        verdict, lines = _compare(before, now, record, case.model.settings.max_map_drop)
-    saving = will_save(session, slot)
-    _require_signal(now, saving or verdict.passes)
-    if not saving:
-        return verdict, lines
-    packed = detections.pack(now.detections, dataset) if case.model.settings.keep_detections else None
-    name = None if packed is None else detections.file_name(packed)
-    session.store.save(slot, msgspec.structs.replace(record, detections=name), packed)
-    lines = overridden(verdict, lines)
-    if before is not None and slot.target != slot.source:
-        lines.append(
-            f"Saved for this hardware alone: the shared baseline is {before.hardware.accuracy_key}'s. "
-            f"To replace that one, delete {slot.source} and {slot.target.name}, and save again."
-        )
-    return Verdict.RECORDED, lines
-
-
-def _compare(
-    before: AccuracyBaseline, now: AccuracyPass, record: AccuracyBaseline, budget: float
-) -> tuple[Verdict, list[str]]:
-    verdict = judge_map(before.mAP, record.mAP, budget)
-    lines = [] if verdict == Verdict.PASS else list(explain.map_change(before, now, budget))
-    if verdict == Verdict.REGRESSED:
-        lines += explain.changed_around(before.under_test, record.under_test)
-    return verdict, lines
-
-
-def _data_changes(slot: Slot[AccuracyBaseline], dataset: Dataset) -> list[str]:
-    if slot.baseline is None or slot.baseline.detections is None:
-        return []
-    changes = detections.changes_in_data(slot.source.with_name(slot.baseline.detections), dataset)
-    return [f"{kind}: {listing(names)}." for kind, names in changes.items()]
-
-
-def _require_signal(now: AccuracyPass, would_pass: bool) -> None:
-    if would_pass and now.scores.mAP < MIN_BASELINE_MAP:
-        advice = "Check that boxes are xyxy pixels of the original image, and that labels index `classes`."
-        raise DetcheckError(
-            f"mAP is {points(now.scores.mAP)}, so near zero that a gate on it could never fail. Nothing was saved. "
-            + (advice if len(now.detections) else "The model returned no detections of the data set's classes.")
-        )
+    def _require_signal(self, would_pass: bool) -> None:
+        if would_pass:
+            say.require_signal(self._now, self._pass.reported, "Nothing was saved.")

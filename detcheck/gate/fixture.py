@@ -11,7 +11,7 @@ import pytest
 from rich.console import Console
 
 from detcheck.errors import DetcheckError
-from detcheck.gate.accuracy import gate_accuracy
+from detcheck.gate.accuracy import AccuracyGate
 from detcheck.gate.replay import CLOCK
 from detcheck.gate.session import Case, Session
 from detcheck.gate.speed import SpeedGate
@@ -55,7 +55,7 @@ class Gate:
         return self._conclude(
             "accuracy",
             AccuracyResult,
-            lambda update: gate_accuracy(self._session, self._case, self._command(), update),
+            lambda update: AccuracyGate(self._session, self._case, self._command(), update).run(),
         )
 
     def _conclude(self, kind: str, passing: type[R], measure: Callable[[Update], AnyResult]) -> R:

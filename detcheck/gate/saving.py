@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
-from detcheck.gate.session import Session
+from detcheck.gate.session import Case, Session
+from detcheck.report.explain import protocol_mismatch
 from detcheck.store.folder import Slot
 from detcheck.store.format import B
 from detcheck.verdict import Verdict
@@ -17,6 +18,20 @@ REASONS_TO_SAVE = {
 
 def will_save(session: Session, slot: Slot[B]) -> bool:
     return session.options.save == "all" or (session.options.save == "new" and slot.baseline is None)
+
+
+def refusal(
+    session: Session, case: Case, slot: Slot[B], protocol: dict[str, str], command: str
+) -> tuple[Verdict, list[str]] | None:
+    """Why the slot's baseline cannot be compared with, if it cannot."""
+    if slot.baseline is None:
+        return Verdict.NO_BASELINE, [
+            f"There is no baseline at {slot.source}.",
+            *session.advise_recording(case, command),
+        ]
+    if slot.baseline.protocol != protocol:
+        return Verdict.NOT_COMPARABLE, [protocol_mismatch(slot.baseline.protocol, protocol)]
+    return None
 
 
 def overridden(verdict: Verdict, explanation: Sequence[str]) -> list[str]:

@@ -51,7 +51,7 @@ class Session:
         self.servers = Servers()
         self.spare_seconds = 0.0  # of the time budgets that earlier cases did not use up
         self._cleanup = contextlib.ExitStack()
-        self._datasets: dict[tuple[Path, str | None], Dataset] = {}
+        self._datasets: dict[tuple[Path, str | None, int | None], Dataset] = {}
         self._sides: dict[tuple[str, Device], tuple[Side, Side | None]] = {}
         self._device_error: DetcheckError | None = None
         try:
@@ -70,12 +70,10 @@ class Session:
 
     def dataset(self, model: Model) -> Dataset:
         written = model.settings.data
-        key = (
-            self.options.data or (SAMPLE if written == "sample" else model.path(written)),
-            model.settings.split,
-        )
+        location = self.options.data or (SAMPLE if written == "sample" else model.path(written))
+        key = location, None if location == SAMPLE else model.settings.split, model.settings.images
         if key not in self._datasets:
-            self._datasets[key] = open_dataset(SAMPLE) if key[0] == SAMPLE else open_dataset(*key)
+            self._datasets[key] = open_dataset(*key)
         return self._datasets[key]
 
     def hardware(self, case: Case) -> Hardware:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
-from detcheck.gate.saving import advise, overridden, will_save
+from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.session import Case, Session
 from detcheck.measure.figures import SpeedFigures, samples_ms, speed_figures
 from detcheck.measure.speed import Trial, Trials, speed_protocol
@@ -90,32 +90,32 @@ class SpeedGate:
         session, case = self._session, self._case
         slot = session.store.speed(case.model.name, case.batch_size, self._hardware)
         protocol = speed_protocol(self._dataset, case.batch_size)
-        refusal = self._refusal(slot, protocol)
+        refused = self._refusal(slot, protocol)
         if will_save(session, slot):
-            return self._save(slot, protocol, refusal)
-        if refusal is not None:
+            return self._save(slot, protocol, refused)
+        if refused is not None:
             self._evidence(0, 0).draw(needed=True)  # for the tables, and to find a model that cannot run at all
-            return refusal
+            return refused
         assert slot.baseline is not None
         return self._explained_stored(self._decide(partial(self._stored_change, slot.baseline)), slot.baseline)
 
     def _refusal(self, slot: Slot[SpeedBaseline], protocol: dict[str, str]) -> _Outcome | None:
         session, case = self._session, self._case
-        if slot.baseline is None:
-            lines = [f"There is no baseline at {slot.source}."]
-            if others := session.store.speed_hardware(case.model.name, case.batch_size):
-                lines.append(f"Times do not carry over from other hardware. This case has them for: {listing(others)}.")
-            return _Outcome(Verdict.NO_BASELINE, lines + session.advise_recording(case, self._command))
-        if slot.baseline.protocol != protocol:
-            return _Outcome(Verdict.NOT_COMPARABLE, [explain.protocol_mismatch(slot.baseline.protocol, protocol)])
-        return None
+        if (refused := refusal(session, case, slot, protocol, self._command)) is None:
+            return None
+        outcome = _Outcome(*refused)
+        if slot.baseline is None and (others := session.store.speed_hardware(case.model.name, case.batch_size)):
+            outcome.lines.insert(
+                1, f"Times do not carry over from other hardware. This case has them for: {listing(others)}."
+            )
+        return outcome
 
-    def _save(self, slot: Slot[SpeedBaseline], protocol: dict[str, str], refusal: _Outcome | None) -> _Outcome:
+    def _save(self, slot: Slot[SpeedBaseline], protocol: dict[str, str], refused: _Outcome | None) -> _Outcome:
         tolerance, seconds = self._tolerances["mean"], self._case.model.settings.time_budget or DEFAULT_SECONDS
         trials = gather_baseline(self._evidence(SAVING_SHARE * seconds, 0), tolerance)
         if len(trials) < MIN_BASELINE_TRIALS:
             return _Outcome(Verdict.INCONCLUSIVE, ["Nothing was saved."])
-        if (old := refusal) is None:
+        if (old := refused) is None:
             assert slot.baseline is not None
             decision = judge(trials, partial(self._stored_change, slot.baseline), self._tolerances)
             old = self._explained_stored(decision, slot.baseline)

@@ -1,45 +1,44 @@
-"""One pass of a model over a data set, scored."""
+"""One pass of a model over a data set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from detcheck.data.columns import Detections
+from detcheck.data.classes import ClassJoin, join_classes
+from detcheck.data.columns import Detections, Floats, Reported
 from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
 from detcheck.files import digest
+from detcheck.limits import MAX_DETECTIONS
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
 from detcheck.measure.worker.service import Found, Service
-from detcheck.metrics.classes import ClassJoin, join_classes
-from detcheck.metrics.coco import Scores, coco_scores
-
-METRIC = "COCO boxes, IoU 0.50:0.95, 100 detections"
+from detcheck.metrics.protocols import Protocol
 
 
 @dataclass(frozen=True)
 class AccuracyPass:
-    scores: Scores
-    detections: Detections
+    reported: Reported
+    detections: Detections  # those of the data set's classes
     classes: ClassJoin
-    left_out: int  # detections of classes that the data set lacks
     under_test: dict[str, str]
 
 
-def accuracy_protocol(dataset: Dataset, batch_size: int) -> dict[str, str]:
+def accuracy_protocol(dataset: Dataset, batch_size: int, metric: Protocol) -> dict[str, str]:
     return {
         "annotations": digest(*(each.encode() for each in dataset.annotation_digests)),
         "batch size": str(batch_size),
         "images": digest(*(each.encode() for each in dataset.image_digests)),
-        "metric": METRIC,
+        "metric": str(metric),
     }
 
 
-def measure_accuracy(
-    side: Side, dataset: Dataset, batch_size: int, servers: Servers, on_progress: Callable[[int], None]
+def run_model(
+    side: Side, dataset: Dataset, images: int, batch_size: int, servers: Servers, on_progress: Callable[[int], None]
 ) -> AccuracyPass:
-    settings = side.model.settings
+    """On the data set's first `images` images."""
+    settings, files = side.model.settings, dataset.files[:images]
     with side.server(servers).worker(settings.hang_timeout) as worker:
         names = worker.ask(Service.load, side.spec, side.device.kind).classes
         if names is None:
@@ -48,25 +47,36 @@ def measure_accuracy(
                 f'classes = ["person", ...] in [models.{side.model.name}].'
             )
         classes = join_classes(names, dataset.truth, settings.class_map)
-        rows = []
-        for start in range(0, len(dataset.files), batch_size):
-            batch = list(dataset.files[start : start + batch_size])
+        tables: list[Floats] = []
+        total = 0
+        for start in range(0, len(files), batch_size):
+            batch = list(files[start : start + batch_size])
             # The last batch is filled up: the timed batches are full, and a static engine takes no other size.
-            found = worker.ask(Service.detect, (batch * batch_size)[:batch_size])[: len(batch)]
-            rows += [_rows(start + offset, each, classes) for offset, each in enumerate(found)]
+            tables += map(_table, worker.ask(Service.detect, (batch * batch_size)[:batch_size])[: len(batch)])
+            if (total := total + sum(map(len, tables[start:]))) > MAX_DETECTIONS:
+                raise DetcheckError(
+                    f"The model returned {total:,} detections on {len(tables):,} images, past the limit of "
+                    f"{MAX_DETECTIONS:,}. Is its NMS or its top-k missing?"
+                )
             if start == 0:
                 worker.ask(Service.confirm_device)
             on_progress(start + len(batch))
         under_test = side.under_test(worker)
-    table = np.concatenate(rows)
-    kept = table[~np.isnan(table[:, 1])]
-    image, label = kept[:, :2].T.astype(np.int64)
-    detections = Detections(image, label, np.hstack([kept[:, 2:4], kept[:, 4:6] - kept[:, 2:4]]), kept[:, 6])
-    scores = coco_scores(dataset.truth, detections)
-    return AccuracyPass(scores, detections, classes, len(table) - len(kept), under_test)
+    reported = _reported(tables, classes)
+    return AccuracyPass(reported, reported.joined(), classes, under_test)
 
 
-def _rows(image: int, found: Found, classes: ClassJoin) -> np.typing.NDArray[np.float64]:
-    """(N, 7): image, the data set's label or NaN, xyxy, score."""
-    labels = [classes.labels.get(label, np.nan) for label in found.labels]
-    return np.column_stack([np.full(len(labels), image), labels, np.reshape(found.xyxy, (-1, 4)), found.scores])
+def _table(found: Found) -> Floats:
+    """(N, 6): label, xyxy, score."""
+    return np.column_stack([found.labels, np.reshape(found.xyxy, (-1, 4)), found.scores])
+
+
+def _reported(tables: Sequence[Floats], classes: ClassJoin) -> Reported:
+    table = np.concatenate(tables)
+    table[:, 3:5] -= table[:, 1:3]
+    numbers, label = np.unique(table[:, 0].astype(np.int64), return_inverse=True)
+    # Scored as they are stored, so that an unchanged model equals its baseline to the last bit.
+    xywh, score = (each.astype(np.float32).astype(np.float64) for each in (table[:, 1:5], table[:, 5]))
+    image = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    meaning = {str(number): label for number, label in classes.labels.items()}
+    return Reported(Detections(image, label, xywh, score), numbers.tolist(), meaning)

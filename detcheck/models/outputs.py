@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcheck.errors import DetcheckError
+from detcheck.limits import MAX_BOXES_AN_IMAGE
 from detcheck.text import counted
 
 FIELDS = ("boxes", "scores", "labels")
@@ -54,11 +55,14 @@ def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:
         return None
     if boxes.shape != (scores.size, 4) or not scores.shape == labels.shape == (scores.size,):
         return f"boxes {boxes.shape}, scores {scores.shape} and labels {labels.shape}, not (N, 4), (N,) and (N,),"
+    if scores.size > MAX_BOXES_AN_IMAGE:
+        return f"{scores.size:,} detections, past the limit of {MAX_BOXES_AN_IMAGE:,},"
     for field, values in zip(FIELDS, output, strict=True):
         if values.dtype.kind not in "iuf":
             return f"{field} that are not numbers, such as {values.flat[0]!r},"
         if not np.isfinite(values).all():
             return f"non-finite {field} (NaN or infinity)"
     if classes is not None and (unknown := set(labels.tolist()) - classes.keys()):
-        return f"the label {min(unknown)}, which is not among its {counted(len(classes), 'class')},"
+        hint = " (labels shifted by one, or COCO's 91 ids against its 80 classes?)"
+        return f"the label {min(unknown)}, which is not among its {counted(len(classes), 'class')}{hint},"
     return None

@@ -7,9 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.measure.figures import SpeedFigures, samples_ms
 from detcheck.measure.speed import Trials
-from detcheck.report.scores import points
 from detcheck.report.terminal import interval, number
-from detcheck.store.format import AccuracyBaseline
 from detcheck.text import counted, listing
 from detcheck.verdict.budgets import differences
 from detcheck.verdict.change import Change, Statistic
@@ -89,28 +87,12 @@ def dropped_samples(dropped: Counter[str]) -> Iterator[str]:
         yield f"Dropped {counted(count, 'sample')} because of {cause}."
 
 
-def map_change(before: AccuracyBaseline, now: AccuracyPass, budget: float) -> Iterator[str]:
-    change = 100 * (now.scores.mAP - before.mAP)
-    yield (
-        f"mAP {'rose' if change > 0 else 'fell'} from {points(before.mAP)} to {points(now.scores.mAP)} "
-        f"({change:+.2f} points); the budget is {budget:g}."
-    )
-    if not len(now.detections):
-        yield "The model returned no detections of the data set's classes."
-        return
-    pairs = {name: (old, now.scores.ap_by_class.get(name) or 0) for name, old in before.ap_by_class.items() if old}
-    fallen = sorted((new - old, name) for name, (old, new) in pairs.items() if new < old)
-    if fallen and change < 0:
-        named = [f"{name} {points(pairs[name][0])} -> {points(pairs[name][1])}" for _, name in fallen]
-        yield f"Classes that fell most: {listing(named, most=5)}."
-
-
 def class_coverage(now: AccuracyPass) -> Iterator[str]:
     if now.classes.data_only:
         yield f"These classes score zero, because the model lacks them: {listing(now.classes.data_only, most=20)}."
     if now.classes.model_only:
         classes, detections = (
             counted(len(now.classes.model_only), "class"),
-            counted(now.left_out, "detection"),
+            counted(now.reported.left_out, "detection"),
         )
         yield f"Left out, because the data set lacks them: {classes} of the model, with {detections}."

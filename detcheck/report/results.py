@@ -3,6 +3,7 @@
 import msgspec
 
 from detcheck.measure.figures import SpeedFigures
+from detcheck.metrics.comparison import Comparison
 from detcheck.verdict import Verdict
 from detcheck.verdict.change import Change
 
@@ -25,9 +26,13 @@ class SpeedResult(Result, frozen=True, kw_only=True):
 
 
 class AccuracyResult(Result, frozen=True, kw_only=True):
+    model: str
+    batch_size: int
+    device: str
     scores: dict[str, float | None]
     ap_by_class: dict[str, float | None]
     baseline_map: float | None = None
+    comparison: Comparison | None = None
     classes_left_out: tuple[str, ...] = ()
     detections_left_out: int = 0
     classes_missing: tuple[str, ...] = ()

@@ -8,7 +8,11 @@ from rich.text import Text
 
 
 def points(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{100 * fraction:.2f}"
+    return "-" if fraction is None else f"{100 * fraction:z.2f}"
+
+
+def signed(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:+z.2f}"
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = "") -> Table:

@@ -7,9 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from detcheck.measure.figures import SpeedFigures
-from detcheck.metrics.coco import KEYS
+from detcheck.report.accuracy import VISIBLE, span
 from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
-from detcheck.report.scores import points, table
+from detcheck.report.scores import points, signed, table
 from detcheck.verdict.change import Change
 
 NOTABLE_MACHINE_CHANGE = 0.02
@@ -19,13 +19,15 @@ def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
     if timed := [result for result in results if isinstance(result, SpeedResult)]:
         yield _latency(timed)
         yield _breakdown(timed)
-    if scored := [result for result in results if isinstance(result, AccuracyResult)]:
-        rows = ([_name(result), *(points(result.scores[key]) for key in KEYS)] for result in scored)
-        yield table("Accuracy", ["case", *KEYS], rows)
+    scored = [result for result in results if isinstance(result, AccuracyResult)]
+    for keys in dict.fromkeys(tuple(each.scores) for each in scored):
+        rows = ([_name(each), *map(points, each.scores.values())] for each in scored if tuple(each.scores) == keys)
+        yield table("Accuracy", ["case", *keys], rows)
     # A failure has explained itself above.
     notes = [f"{_label(each)}: {line}" for each in results if each.verdict.passes for line in each.explanation]
+    notes += _batch_dependence(scored)
     if notes:
-        yield Text("\n".join(notes), no_wrap=True, overflow="ignore")
+        yield Text("\n".join(notes))
     yield table("Verdicts", ["case", "baseline", "now", "change", "verdict"], map(_verdict_row, results))
 
 
@@ -35,6 +37,16 @@ def interval(change: Change) -> str:
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
+
+
+def _batch_dependence(results: Sequence[AccuracyResult]) -> Iterator[str]:
+    models: dict[tuple[str, str], dict[int, float]] = {}
+    for each in results:
+        models.setdefault((each.model, each.device), {})[each.batch_size] = each.scores["mAP"] or 0
+    for (model, device), by_size in models.items():
+        if max(by_size.values()) - min(by_size.values()) >= VISIBLE:
+            scores = ", ".join(f"{points(score)} at {size}" for size, score in sorted(by_size.items()))
+            yield f"The mAP of {model} on {device} depends on the batch size: {scores}."
 
 
 def _latency(results: Sequence[SpeedResult]) -> Table:
@@ -86,7 +98,8 @@ def _verdict_row(result: AnyResult) -> list[str | Text]:
         now = f"{points(result.scores['mAP'])} mAP"
         if result.baseline_map is not None:
             baseline = f"{points(result.baseline_map)} mAP"
-            change = f"{100 * ((result.scores['mAP'] or 0) - result.baseline_map):+z.2f}"
+            change = signed((result.scores["mAP"] or 0) - result.baseline_map)
+            change += f" ({span(result.comparison.summary['mAP'])})" if result.comparison else ""
     return [
         _label(result),
         baseline,

@@ -8,6 +8,7 @@ from typing import Generic
 import filelock
 
 from detcheck.errors import DetcheckError
+from detcheck.files import replace_file
 from detcheck.measure.hardware import Hardware
 from detcheck.store import detections
 from detcheck.store.format import AccuracyBaseline, B, SpeedBaseline, decode, encode
@@ -58,8 +59,8 @@ class Store:
                 if _load(slot.target, type(baseline)) != expected:
                     raise DetcheckError(f"Another run saved {slot.target} meanwhile. It was kept; run again.")
                 if packed_detections is not None:
-                    _replace(folder / detections.file_name(packed_detections), packed_detections)
-                _replace(slot.target, encode(baseline))
+                    replace_file(folder / detections.file_name(packed_detections), packed_detections)
+                replace_file(slot.target, encode(baseline))
                 _remove_unused_detections(folder)
         except filelock.Timeout:
             raise DetcheckError(f"Another run has held {self.folder} for {LOCK_TIMEOUT_S} s.") from None
@@ -69,19 +70,6 @@ class Store:
 
 def _load(path: Path, kind: type[B]) -> B | None:
     return decode(path, kind) if os.path.lexists(path) else None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    # One name serves under the lock, so the next save clears what a killed one left.
-    partial = path.with_name(".partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _remove_unused_detections(folder: Path) -> None:

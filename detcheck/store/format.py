@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from detcheck.errors import DetcheckError
 from detcheck.files import read_json
 from detcheck.measure.figures import SpeedFigures
 from detcheck.measure.hardware import Hardware
 from detcheck.measure.speed import Trial
-from detcheck.metrics.coco import KEYS
+from detcheck.metrics.scores import Scores
 from detcheck.verdict.sequential import LOOKS
 
 VERSION = 1
@@ -35,15 +35,15 @@ class SpeedBaseline(Baseline, frozen=True, kw_only=True):
 class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
     scores: dict[str, Score]
     ap_by_class: dict[str, Score]
+    recall_by_class: dict[str, Score] | UnsetType = UNSET
     detections: Annotated[str, Meta(pattern=r"^detections-[0-9a-f]+\.npz$")] | None = None
 
     def __post_init__(self) -> None:
-        if self.scores.keys() != set(KEYS) or self.scores["mAP"] is None:
-            raise ValueError("`scores` does not hold COCO's twelve numbers")
+        if self.scores.get("mAP") is None:
+            raise ValueError("`scores` does not hold mAP")
 
-    @property
-    def mAP(self) -> float:
-        return self.scores["mAP"] or 0.0
+    def as_scores(self) -> Scores:
+        return Scores(self.scores, self.ap_by_class, self.recall_by_class or {})
 
 
 B = TypeVar("B", bound=Baseline)

@@ -4,17 +4,6 @@ from collections.abc import Mapping
 
 from detcheck.errors import DetcheckError
 from detcheck.measure.figures import SpeedFigures
-from detcheck.verdict import Verdict
-
-ROUNDING = 1e-9
-MIN_BASELINE_MAP = 0.01  # a gate on less than one point could never fail
-
-
-def judge_map(before: float, now: float, max_drop_points: float) -> Verdict:
-    change = 100 * (now - before)
-    if abs(change) <= max_drop_points + ROUNDING:
-        return Verdict.PASS
-    return Verdict.IMPROVED if change > 0 else Verdict.REGRESSED
 
 
 def memory_past_budget(before: SpeedFigures, now: SpeedFigures, growth: float) -> dict[str, tuple[float, float]]:

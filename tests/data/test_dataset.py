@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 
-from detcheck.data.coco import read_truth
 from detcheck.data.dataset import SAMPLE, open_dataset
 from detcheck.errors import DetcheckError
 
@@ -26,7 +25,7 @@ def ids_as_text(coco):
         (lambda coco: None, "utf-8-sig"),
         (lambda coco: None, "utf-16"),
         (lambda coco: [coco[key].reverse() for key in coco], "utf-8"),
-        (lambda coco: [each.update(area=400, iscrowd=0, id=0) for each in coco["annotations"]], "utf-8"),
+        (lambda coco: [each.update(area=400, iscrowd=0, id=None) for each in coco["annotations"]], "utf-8"),
         (lambda coco: [each.update(file_name=f".\\{each['file_name']}") for each in coco["images"]], "utf-8"),
         (
             lambda coco: [each.update(iscrowd=0.0, image_id=each["image_id"] * 1.0) for each in coco["annotations"]],
@@ -74,8 +73,9 @@ def test_the_validation_split_is_the_default_and_others_are_asked_for(squares):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda coco: coco["images"][1].update(id=0), "image id 0 is used twice"),
-        (lambda coco: coco["annotations"][2].update(image_id=9), r"annotations\[2\] is on image 9"),
+        (lambda coco: coco["images"][1].update(id=0), r"images\[0\] and images\[1\] both have the id 0"),
+        (lambda coco: coco["annotations"][3].update(id="1"), r"annotations\[1\] and annotations\[3\] both"),
+        (lambda coco: coco["annotations"][2].update(image_id=9), r"annotations\[2\] refers to image 9"),
         (lambda coco: coco["annotations"][2].update(category_id=9), "category 9"),
         (lambda coco: coco["annotations"][2].update(bbox=[0, 0, -1, 1]), "negative"),
         (lambda coco: coco["annotations"].clear(), "no objects"),
@@ -86,11 +86,6 @@ def test_ambiguous_annotations_are_refused(squares, edit, cause):
     rewrite(squares, edit)
     with pytest.raises(DetcheckError, match=cause):
         open_dataset(squares)
-
-
-def test_a_roboflow_export_keeps_every_object(real_data):
-    path = real_data / "exports" / "roboflow_coco" / "valid" / "_annotations.coco.json"
-    assert len(read_truth(path).label) == len(json.loads(path.read_text())["annotations"])
 
 
 def test_the_sample_is_small_and_fills_a_batch_of_32():

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,9 @@ class Squares:
         self.fault, self.seconds, self.calls = fault, ms / 1000, 0
         if fault == "busy thread":
             threading.Thread(target=spin, daemon=True).start()
+        if fault == "unrepeatable":
+            self.ran_before = Path("ran").exists()
+            Path("ran").touch()
         if fault == "hungry":
             self.ballast = np.ones(20_000_000)
 
@@ -39,6 +43,25 @@ class Squares:
                 time.sleep(self.seconds)
             case "shifted":
                 return [each | {"boxes": each["boxes"] + 3} for each in found]
+            case "rounding":
+                return [each | {"boxes": each["boxes"] + 1e-3} for each in found]
+            case "xywh":
+                return [
+                    each | {"boxes": each["boxes"] - np.pad(each["boxes"][:, :2], ((0, 0), (2, 0)))} for each in found
+                ]
+            case "normalised":
+                return [
+                    each | {"boxes": each["boxes"] / (mask.shape[1::-1] * 2)}
+                    for each, mask in zip(found, masks, strict=True)
+                ]
+            case "halved":
+                return [each | {"boxes": each["boxes"] / 2} for each in found]
+            case "padding":
+                return [each | {"boxes": each["boxes"] + 2 * (len(found) - 1)} for each in found]
+            case "unrepeatable":
+                return [each | {"boxes": each["boxes"] + 2 * self.ran_before} for each in found]
+            case "no green":
+                return [{key: values[:1] for key, values in each.items()} for each in found]
             case "nan":
                 return [each | {"boxes": each["boxes"] * np.nan} for each in found]
             case "nothing":

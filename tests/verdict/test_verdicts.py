@@ -5,7 +5,7 @@ import pytest
 
 from detcheck.measure.speed import Trial
 from detcheck.verdict import Verdict
-from detcheck.verdict.budgets import judge_map
+from detcheck.verdict.accuracy import judge_map
 from detcheck.verdict.change import Change, paired_change, resolution, stored_change
 from detcheck.verdict.sequential import decide, gather_baseline, judge_change
 

@@ -20,15 +20,37 @@ class ClassJoin:
     data_only: list[str]  # those that have objects, and so score zero
 
 
+class ClassNames:
+    """Finds a data set's class. Case, and spaces against underscores or hyphens, do not matter."""
+
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
+        self.with_objects = set(np.unique(truth.label[~truth.crowd]).tolist())
+        self._alike: dict[str, list[int]] = {}
+        for label, name in enumerate(truth.classes):
+            self._alike.setdefault(_plain(name), []).append(label)
+
+    def find(self, name: str) -> int | None:
+        alike = self._alike.get(_plain(name), [])
+        # Roboflow lists an empty parent class, often under the name of a real one.
+        alike = [label for label in alike if label in self.with_objects] or alike[:1]
+        alike = [label for label in alike if self._truth.classes[label] == name] or alike
+        if len(alike) > 1:
+            ids = [self._truth.class_ids[label] for label in alike]
+            raise DetcheckError(f"The data set's categories {ids} are all named {name!r}. Give each its own name.")
+        return alike[0] if alike else None
+
+
 def join_classes(model_classes: Mapping[int, str], truth: Truth, class_map: Mapping[str, str]) -> ClassJoin:
-    """`class_map` renames model classes. Case, and spaces against underscores or hyphens, do not matter."""
+    """`class_map` renames model classes."""
     _require_known(list(class_map), list(model_classes.values()), "the model")
     _require_known(list(class_map.values()), truth.classes, "the data set")
     renamed = {_plain(old): new for old, new in class_map.items()}
-    with_objects = set(np.unique(truth.label[~truth.crowd]).tolist())
+    names = ClassNames(truth)
+    with_objects = names.with_objects
     labels = {}
     for model_label, name in model_classes.items():
-        label = _find(renamed.get(_plain(name), name), truth, with_objects)
+        label = names.find(renamed.get(_plain(name), name))
         if label is not None:
             labels[model_label] = label
     if not with_objects & set(labels.values()):
@@ -43,17 +65,6 @@ def join_classes(model_classes: Mapping[int, str], truth: Truth, class_map: Mapp
         model_only=[name for label, name in model_classes.items() if label not in labels],
         data_only=[truth.classes[label] for label in sorted(with_objects - set(labels.values()))],
     )
-
-
-def _find(name: str, truth: Truth, with_objects: set[int]) -> int | None:
-    alike = [label for label, each in enumerate(truth.classes) if _plain(each) == _plain(name)]
-    # Roboflow lists an empty parent class, often under the name of a real one.
-    alike = [label for label in alike if label in with_objects] or alike[:1]
-    alike = [label for label in alike if truth.classes[label] == name] or alike
-    if len(alike) > 1:
-        ids = [truth.class_ids[label] for label in alike]
-        raise DetcheckError(f"The data set's categories {ids} are all named {name!r}. Give each its own name.")
-    return alike[0] if alike else None
 
 
 def _require_known(names: Sequence[str], known: Sequence[str], owner: str) -> None:

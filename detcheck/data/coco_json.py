@@ -1,0 +1,74 @@
+"""What COCO's annotation and result files share: their records, ids and columns."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from detcheck.data.columns import Floats, Id, Indices
+from detcheck.errors import DetcheckError
+from detcheck.files import read_json, read_text
+
+Xywh = tuple[float, float, float, float]
+
+
+class Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    width: float | None = None
+    height: float | None = None
+
+
+class Category(msgspec.Struct, gc=False):
+    id: Id
+    name: str | int
+
+
+class RunLengths(msgspec.Struct, gc=False):
+    size: tuple[int, int]  # height, width
+    counts: str | list[int]
+
+
+Segmentation = list[list[float]] | RunLengths | None
+
+
+def decode(path: Path, shape: Any, expected: str) -> Any:
+    text = read_text(path)
+    try:
+        try:
+            return msgspec.json.decode(text, type=shape, strict=False)
+        except msgspec.DecodeError:
+            if "NaN" not in text and "Infinity" not in text:
+                raise
+        # Python writes those, though they are not JSON. Its own reader lets the record with them be named.
+        return msgspec.convert(read_json(path), shape, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise DetcheckError(f"{path} is not {expected}: {error}.") from None
+
+
+def numbered(path: Path, listing: str, ids: Iterable[Id | None]) -> dict[str, int]:
+    """Each id's position. Ids are compared as text, since tools write 7 in one place and "7" in another."""
+    positions: dict[str, int] = {}
+    for position, value in enumerate(ids):
+        if value is not None and (first := positions.setdefault(str(value), position)) != position:
+            raise DetcheckError(
+                f"{path}: {listing}[{first}] and {listing}[{position}] both have the id {json.dumps(value)}."
+            )
+    return positions
+
+
+def distinct(records: Sequence[Any], field: str) -> tuple[list[Id], Indices]:
+    """The values that a field takes, in order of appearance, and each record's place among them."""
+    values = list(map(attrgetter(field), records))
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return list(places), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+
+
+def box_column(records: Sequence[Any]) -> Floats:
+    sides = chain.from_iterable(map(attrgetter("bbox"), records))
+    return np.fromiter(sides, np.float64, 4 * len(records)).reshape(-1, 4)

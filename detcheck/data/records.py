@@ -1,0 +1,126 @@
+"""What the readers share: image names, and the checks that every format's records must pass."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from detcheck.data.columns import Flags, Id, ImageRecord, Indices, Truth
+from detcheck.data.images import SUFFIXES
+from detcheck.errors import DetcheckError
+from detcheck.limits import MAX_BOXES_AN_IMAGE, check_image_size
+
+
+class Annotations(NamedTuple):
+    truth: Truth
+    source: Path
+    image_folders: Sequence[Path]  # where the images may lie, likeliest first
+
+
+class Box(NamedTuple):
+    image: int
+    label: int
+    xywh: tuple[float, float, float, float]
+    difficult: bool = False
+
+
+def portable(written: str) -> PurePosixPath:
+    return PurePosixPath(written.strip().replace("\\", "/"))
+
+
+def visible_files(folder: Path, suffixes: Iterable[str] = SUFFIXES, pattern: str = "**/*") -> list[Path]:
+    """Without hidden files, such as macOS's ._NAME twins and Jupyter's checkpoints."""
+    found = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes)
+    shown = (path for path in found if not any(part[0] == "." for part in path.parts[len(folder.parts) :]))
+    return sorted(shown, key=Path.as_posix)
+
+
+def is_split(name: str) -> bool:
+    return re.fullmatch(r"(train(ing|val)?|val(id(ation)?)?|test(ing)?)[\d_-]*", name, re.IGNORECASE) is not None
+
+
+def split_folders(folder: Path) -> dict[str, Path]:
+    return {path.name: path for path in sorted(folder.glob("*")) if is_split(path.name) and path.is_dir()}
+
+
+def image_record(source: Path, number: Id, name: str, width: float | None, height: float | None) -> ImageRecord:
+    name = name.replace("\\", "/")
+    if not width or not height:  # LabelImg writes 0 for a size that it could not read
+        return ImageRecord(number, name, None)
+    check_image_size(f"{source}: image {number!r}", width, height)
+    return ImageRecord(number, name, (round(width), round(height)))
+
+
+def parse_numbers(where: str, words: Sequence[str]) -> list[float]:
+    try:
+        numbers = list(map(float, words))
+    except ValueError:
+        raise DetcheckError(f"{where}: {' '.join(words)[:80]!r} is not all numbers with decimal points.") from None
+    if not all(map(math.isfinite, numbers)):
+        raise DetcheckError(f"{where} holds NaN or infinity.")
+    return numbers
+
+
+def assemble(
+    source: Path, images: Sequence[ImageRecord], classes: Sequence[str], class_ids: Sequence[Id], boxes: Sequence[Box]
+) -> Truth:
+    xywh = np.array([box.xywh for box in boxes], np.float64).reshape(-1, 4)
+    truth = Truth(
+        images=tuple(images),
+        classes=tuple(classes),
+        class_ids=tuple(class_ids),
+        image=np.array([box.image for box in boxes], np.int64),
+        label=np.array([box.label for box in boxes], np.int64),
+        xywh=xywh,
+        area=xywh[:, 2] * xywh[:, 3],
+        crowd=np.zeros(len(boxes), bool),
+        difficult=np.array([box.difficult for box in boxes], bool),
+    )
+    return checked(source, truth)
+
+
+def checked(source: Path, truth: Truth) -> Truth:
+    if truth.crowd.all():
+        reason = ", since all are marked `iscrowd`" if len(truth.crowd) else ""
+        raise DetcheckError(f"{source} has no objects to score against{reason}.")
+    check_counts(source, truth.image, truth.images, "objects")
+    return truth
+
+
+def check_counts(source: Path, image: Indices, images: Sequence[ImageRecord], noun: str) -> None:
+    counts = np.bincount(image)
+    refuse_first(
+        counts > MAX_BOXES_AN_IMAGE,
+        lambda row: (
+            f"{source}: image {images[row].id!r} has {counts[row]:,} {noun}, past the limit of {MAX_BOXES_AN_IMAGE:,}."
+        ),
+    )
+
+
+def refuse_first(faulty: Flags, message: Callable[[int], str]) -> None:
+    if faulty.any():
+        raise DetcheckError(message(int(faulty.argmax())))
+
+
+class ImageNames:
+    """Finds an image by its name, with or without the folders and the suffix that tools add and drop."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._positions: dict[tuple[int, str], list[int]] = {}
+        for position, name in enumerate(names):
+            for key in _spellings(name):
+                self._positions.setdefault(key, []).append(position)
+
+    def find(self, name: str) -> list[int]:
+        """All that fit the closest spelling."""
+        return next((self._positions[key] for key in _spellings(name) if key in self._positions), [])
+
+
+def _spellings(name: str) -> list[tuple[int, str]]:
+    path = portable(unicodedata.normalize("NFC", name))
+    bare = path.with_name(path.stem) if path.suffix.lower() in SUFFIXES else path
+    return list(enumerate([str(path), str(bare), path.name, bare.name])) if path.name else []

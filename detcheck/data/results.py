@@ -1,0 +1,144 @@
+"""The reader for detections: a list of COCO results, or a COCO object whose annotations have scores."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter, length_hint
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from detcheck.data import coco_json
+from detcheck.data.classes import ClassNames
+from detcheck.data.coco_json import Category, Image, Segmentation
+from detcheck.data.columns import Detections, Id, Indices, Masks, Reported, Truth
+from detcheck.data.masks import encode_masks
+from detcheck.data.records import ImageNames, check_counts, refuse_first
+from detcheck.errors import DetcheckError
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    score: float
+    bbox: tuple[float, ...] | None = None
+    file_name: str | None = None  # Ultralytics adds it
+
+
+class _Outlined(_Result, gc=False):
+    segmentation: Segmentation = None
+
+
+class _Lists(msgspec.Struct, kw_only=True):
+    images: list[Image] = []
+    categories: list[Category] = []
+
+
+class _Boxes(_Lists):
+    annotations: list[_Result]
+
+
+class _Outlines(_Lists):
+    annotations: list[_Outlined]
+
+
+def read_results(path: Path, truth: Truth) -> Reported:
+    """With masks if the truth has them."""
+    lists, results = _decode(path, masks=truth.masks is not None)
+    sides = np.fromiter(map(length_hint, map(attrgetter("bbox"), results)), np.int64, len(results))  # 0 for None
+    refuse_first((sides != 0) & (sides != 4), lambda row: f"{path}: $[{row}].bbox has {sides[row]} numbers, not 4.")
+    named = bool(results) and all(each.file_name for each in results)
+    image = _images(path, results, lists.images, named, truth)
+    check_counts(path, image, truth.images, "detections")
+    numbers, label = coco_json.distinct(results, "category_id")
+    score = np.fromiter(map(attrgetter("score"), results), np.float64, len(results))
+
+    def record(row: int) -> str:
+        return f"{path}: detection [{row}] on image {results[row].image_id!r} ({truth.images[image[row]].name})"
+
+    xywh, area, masks, boxless = np.zeros((len(results), 4)), None, None, np.flatnonzero(sides == 0)
+    xywh[sides > 0] = coco_json.box_column([each for each in results if each.bbox] if len(boxless) else results)
+    if truth.masks is not None:
+        masks = encode_masks(dict(enumerate(each.segmentation for each in results)), image, truth, record)
+    if len(boxless):  # as in pycocotools, a mask gives the size only where the file gives no box
+        stand_ins = _stand_ins(path, boxless, image, truth, record) if masks is None else masks[boxless]
+        area = xywh[:, 2:].clip(min=0).prod(axis=1)
+        xywh[boxless], area[boxless] = (list(map(measure, stand_ins)) for measure in (coco_mask.toBbox, coco_mask.area))
+    refuse_first(~np.isfinite(xywh @ np.ones(4) + score), lambda row: f"{record(row)} holds NaN or infinity.")
+    meaning = _meaning(path, numbers, lists.categories, named, truth)
+    return Reported(Detections(image, label, xywh, score, area, masks), numbers, meaning)
+
+
+def _stand_ins(path: Path, rows: Indices, image: Indices, truth: Truth, record: Callable[[int], str]) -> Masks:
+    _, results = _decode(path, masks=True)
+    if bare := [row for row in rows if not results[row].segmentation]:
+        raise DetcheckError(f"{path}: detection [{bare[0]}] has no bbox.")
+    return encode_masks({row: results[row].segmentation for row in rows.tolist()}, image, truth, record)
+
+
+def _decode(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
+    shape = list[_Outlined] | _Outlines if masks else list[_Result] | _Boxes
+    parsed = coco_json.decode(path, shape, "a list of COCO results")
+    return (_Lists(), parsed) if isinstance(parsed, list) else (parsed, parsed.annotations)
+
+
+def _images(path: Path, results: Sequence[_Result], listed: Sequence[Image], named: bool, truth: Truth) -> Indices:
+    """A file that names its images is joined by those names, since it may number them in its own way."""
+    coco_json.numbered(path, "images", (image.id for image in listed))
+    truth_named = any(image.name for image in truth.images)
+    ids, places = coco_json.distinct(results, "file_name" if named and truth_named else "image_id")
+    by_id: dict[str, int] = {}
+    if named and truth_named:
+        own = {str(each): str(each) for each in ids}
+    elif truth_named and listed and all(image.file_name for image in listed):
+        own = {str(image.id): image.file_name or "" for image in listed}
+    else:
+        by_id = _image_ids(truth)
+        own = {str(each): str(each) for each in ids if str(each) not in by_id and not str(each).isdecimal()}
+    names = ImageNames(image.name for image in truth.images if own)
+    positions, owners = [], dict[int, str]()
+    for place, each in enumerate(ids):
+        name = own.get(str(each))
+        fitting = [by_id[str(each)]] if str(each) in by_id else names.find(name or "")
+        if not fitting:
+            problem = f"which {'the annotations do' if name or by_id else 'it does'} not list"
+        elif len(fitting) > 1:
+            problem = f"which fits {' and '.join(truth.images[at].name for at in fitting[:2])}"
+        elif name and owners.setdefault(fitting[0], name) != name:
+            problem = f"but both that and {owners[fitting[0]]!r} fit only {truth.images[fitting[0]].name}"
+        else:
+            positions.append(fitting[0])
+            continue
+        raise DetcheckError(
+            f"{path}: detection [{np.argmax(places == place)}] is on image {name or each!r}, {problem}."
+        )
+    return np.array(positions, np.int64)[places]
+
+
+def _image_ids(truth: Truth) -> dict[str, int]:
+    exact = {str(image.id): position for position, image in enumerate(truth.images)}
+    # Ultralytics turns the name 000139.jpg into the id 139.
+    unpadded = {(text.lstrip("0") or "0") if text.isdecimal() else text: position for text, position in exact.items()}
+    return unpadded | exact if len(unpadded) == len(exact) else exact
+
+
+def _meaning(
+    path: Path, numbers: Sequence[Id], listed: Sequence[Category], ultralytics: bool, truth: Truth
+) -> dict[str, int]:
+    coco_json.numbered(path, "categories", (category.id for category in listed))
+    by_id = {} if listed else {str(number): label for label, number in enumerate(truth.class_ids)}
+    counts_from_0 = truth.class_ids == tuple(range(len(truth.classes))) and (truth.label == 0).any()
+    if ultralytics and counts_from_0 and 0 not in numbers:  # its results count from 1 the classes of its data.yaml
+        by_id = {str(label + 1): label for label in by_id.values()}
+    named = {str(each.id): str(each.name) for each in listed} or {
+        each: each for each in numbers if isinstance(each, str) and each not in by_id and not each.isdecimal()
+    }
+    classes = ClassNames(truth)
+    meaning = by_id | {number: label for number, name in named.items() if (label := classes.find(name)) is not None}
+    if numbers and meaning.keys().isdisjoint(map(str, numbers)):
+        first, theirs = named.get(str(numbers[0]), numbers[0]), truth.classes if listed else truth.class_ids
+        raise DetcheckError(
+            f"{path} has no category in common with the annotations: its first is {first!r}, and theirs start with "
+            f"{list(theirs[:5])}. Are its labels shifted? A `category_id` may also be a class's name."
+        )
+    return meaning

@@ -1,0 +1,19 @@
+"""The largest input that is accepted, and defaults that the gate and the commands share. Workers import this too."""
+
+from detcheck.errors import DetcheckError
+
+MAX_FILE_BYTES = 2 * 2**30
+MAX_PIXELS = 150_000_000
+MAX_BOXES_AN_IMAGE = 100_000
+MAX_DETECTIONS = 25_000_000  # in one pass of a model
+MAX_RESAMPLES = 100_000
+
+DEFAULT_MAP_DROP = 0.3  # AP points
+DEFAULT_RESAMPLES = 1000
+
+
+def check_image_size(subject: str, width: float, height: float) -> None:
+    if not (width >= 1 and height >= 1):
+        raise DetcheckError(f"{subject} has the impossible size {width:g}x{height:g}.")
+    if width * height > MAX_PIXELS:
+        raise DetcheckError(f"{subject} is {width:g}x{height:g}, past the limit of {MAX_PIXELS // 10**6} megapixels.")
