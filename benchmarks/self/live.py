@@ -18,7 +18,7 @@ HERE = Path(__file__).resolve().parent
 TEN_PERCENT = 3  # its place among the slowdowns in a trace's `units`
 MODELS = ("tiny", "rcnn")
 ROUND = [("stored", "quiet"), ("stored", "busy"), ("revision", None)]
-RUNS_A_BASELINE = 5
+RUNS_A_BASELINE = 3
 PEER = ["--benchmark-compare", "--benchmark-compare-fail=median:5%"]
 
 

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from detcheck.measure.speed import Trial
 from detcheck.verdict import Verdict
@@ -82,6 +83,18 @@ def test_the_control_does_not_excuse_a_slowdown_that_it_shares():
 
 def test_a_control_that_may_not_correct_still_keeps_a_faster_machine_from_hiding_slower_code():
     assert against_stored(Machine(code=1.3, machine=0.6), corrected=False) == "inconclusive"
+
+
+def test_a_baseline_of_several_imports_resolves_more_and_other_programs_widen_the_interval():
+    machine = Machine(luck=0.03)
+    one, now = ([machine.draw(True) for _ in range(24)] for _ in range(2))
+    several = [replace(each, imports=at // 6) for at, each in enumerate(one)]
+    assert resolution(several) < 0.8 * resolution(one)
+    quiet, busy = (
+        stored_change(one, [replace(each, lost_share=lost) for each in now], "mean", True) for lost in (0, 0.3)
+    )
+    assert busy.estimate == quiet.estimate
+    assert busy.high - busy.low > 1.5 * (quiet.high - quiet.low)
 
 
 def test_a_clear_case_ends_early_and_a_noisy_one_is_inconclusive():

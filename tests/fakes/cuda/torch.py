@@ -14,6 +14,9 @@ class Anything:
 
     __getitem__ = __mul__ = __enter__ = __call__
 
+    def __iter__(self):
+        return iter([self] * 3)
+
     def __exit__(self, *error):
         return False
 
@@ -52,7 +55,7 @@ class Cuda:
 
 
 cuda = Cuda()
-nn = no_grad = manual_seed = Anything()
+add = nn = no_grad = manual_seed = Anything()
 version = SimpleNamespace(cuda="13.0")
 backends = SimpleNamespace(
     cuda=SimpleNamespace(is_built=lambda: True, matmul=SimpleNamespace(allow_tf32=False)),
