@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from detcheck.gate.contracts import Contract, ContractCase
     from detcheck.gate.fixture import Gate
     from detcheck.gate.session import Session
 
@@ -62,6 +63,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "detcheck_case" in metafunc.fixturenames:
         cases = _session(metafunc.config).cases(timed="benchmark" in metafunc.fixturenames)
         metafunc.parametrize("detcheck_case", [case.id for case in cases])
+    if "detcheck_contract" in metafunc.fixturenames:
+        from detcheck.gate.contracts import contract_cases
+
+        metafunc.parametrize("detcheck_contract", contract_cases(_session(metafunc.config)), ids=lambda case: case.id)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -94,6 +99,14 @@ def gate(request: pytest.FixtureRequest, detcheck_case: str) -> Gate:
     case = next(case for case in cases if case.id == detcheck_case)
     request.node.stash[GATE] = gate = Gate(session, case, request.node)
     return gate
+
+
+@pytest.fixture
+def contract(request: pytest.FixtureRequest, detcheck_contract: ContractCase) -> Contract:
+    """The contract of IoU, NMS, assignment or COCO's metric, on one device."""
+    from detcheck.gate.contracts import Contract
+
+    return Contract(_session(request.config), detcheck_contract, request.node)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -29,7 +29,10 @@ def main() -> int:
             "PYTEST_PLUGINS": "detcheck.plugin,pytest_benchmark.plugin",
         }
         record = ["--gpu", "--detcheck-save=new", f"--detcheck-hardware={arguments.runner}"]
-        runs = {"checks": ["tests/test_on_a_card.py", "-m", "gpu"], "gate": ["benchmarks", "-k", "tiny", *record]}
+        runs = {
+            "checks": ["tests/test_on_a_card.py", "-m", "gpu"],
+            "gate": ["benchmarks", "-k", "tiny or contract", *record],
+        }
         statuses = [
             subprocess.call(
                 [sys.executable, "-m", "pytest", *options, f"--junitxml={out / name}.xml"],

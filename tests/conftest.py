@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import coco_scenes
 import pytest
 from PIL import Image
 
 # pytester forgets the modules that a run imports, and compiled ones cannot be imported twice.
+import detcheck.gate.contracts
 import detcheck.gate.fixture  # noqa: F401
+from detcheck.metrics.comparison import compare
 
 REPOSITORY = Path(__file__).parents[1]
 FAKES = Path(__file__).with_name("fakes")
@@ -111,8 +114,15 @@ def _own_device_locks(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("DETCHECK_LOCKS", str(tmp_path_factory.getbasetemp() / "locks"))
 
 
+@pytest.fixture(scope="session")
+def compiled_code(tmp_path_factory):
+    """Numba imports more of itself on each function's first call, which pytester must not see and forget."""
+    run = coco_scenes.scored(tmp_path_factory.mktemp("warm"), *coco_scenes.plain_scenes())
+    compare(run, run, 40)
+
+
 @pytest.fixture
-def project(pytester, monkeypatch):
+def project(compiled_code, pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests rewrite a module within one second
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would switch timing off in the inner run
     return Project(pytester)

@@ -55,16 +55,16 @@ class Session:
         self._sides: dict[tuple[str, Device], tuple[Side, Side | None]] = {}
         self._device_error: DetcheckError | None = None
         try:
-            self._devices = find_devices(options.device)
+            self.devices = find_devices(options.device)
         except DetcheckError as error:
             # The cases still exist, so that each of them fails where a CI system looks.
-            self._devices, self._device_error = [Device(options.device.replace(":", ""))], error
+            self.devices, self._device_error = [Device(options.device.replace(":", ""))], error
 
     def cases(self, timed: bool) -> list[Case]:
         return [
             Case(model, batch_size, device)
             for model in self.models.values()
-            for device in self._devices
+            for device in self.devices
             for batch_size in (model.settings.batch_sizes if timed else model.accuracy_batch_sizes)
         ]
 
@@ -79,10 +79,13 @@ class Session:
     def hardware(self, case: Case) -> Hardware:
         return Hardware(cpu_name(), case.model.settings.threads, case.device.gpu, self.options.runner)
 
-    def sides(self, case: Case) -> tuple[Side, Side | None]:
-        """The working tree's model, and the one that runs beside it, if this run has such a reference."""
+    def require_devices(self) -> None:
         if self._device_error is not None:
             raise self._device_error
+
+    def sides(self, case: Case) -> tuple[Side, Side | None]:
+        """The working tree's model, and the one that runs beside it, if this run has such a reference."""
+        self.require_devices()
         key = case.model.name, case.device
         if key not in self._sides:
             now = Side(case.model, self.options.root, case.device, python_of(case.model), self.options.import_paths)

@@ -75,12 +75,12 @@ def _confident(old: Detections, new: Detections, count: int) -> list[Detections]
 
 def _pair(old: Detections, new: Detections) -> tuple[float, Floats, np.typing.NDArray[np.bool_]]:
     """How much changed, then each pair's IoU and whether its class changed."""
-    from scipy.optimize import linear_sum_assignment  # its import takes as long as scoring a small file
+    from detcheck.ops.assignment import assign  # importing SciPy takes as long as scoring a small file
 
     iou, relabelled = np.zeros((len(old), len(new))), old.label[:, None] != new.label
     _fill_overlaps(iou, old.xywh, new.xywh)
     kept = iou * np.minimum(old.score[:, None], new.score) * np.where(relabelled, RELABELLED_WORTH, 1)
-    pairs = linear_sum_assignment(kept, maximize=True)
+    pairs = assign(-kept)
     real = iou[pairs] > 0
     return float(old.score.sum() + new.score.sum() - 2 * kept[pairs].sum()), iou[pairs][real], relabelled[pairs][real]
 

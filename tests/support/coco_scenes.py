@@ -1,15 +1,11 @@
 """Generated COCO data, and pycocotools as the oracle for it."""
 
-import contextlib
-import copy
-import io
 import json
 
 import numpy as np
 from pycocotools import mask as coco_mask
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
+from detcheck.contracts.oracles import run_pycocotools
 from detcheck.data.coco import read_truth
 from detcheck.data.results import read_results
 from detcheck.metrics.protocols import Coco
@@ -98,14 +94,7 @@ def scored(folder, truth, results, protocol=None, masks=False):
 
 def oracle(truth, results, iou_type="bbox", limit=100):
     """The twelve numbers in order, read from pycocotools' arrays, since its own summary knows only the limit 100."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        objects = COCO()
-        objects.dataset = copy.deepcopy(truth) | {"info": {}}
-        objects.createIndex()
-        run = COCOeval(objects, objects.loadRes(copy.deepcopy(results)), iou_type)
-        run.params.maxDets = [1, 10, limit]
-        run.evaluate()
-        run.accumulate()
+    run = run_pycocotools(truth, results, iou_type, maxDets=[1, 10, limit])
     precision, recall = run.eval["precision"][..., -1], run.eval["recall"]
     parts = [
         precision[..., 0],

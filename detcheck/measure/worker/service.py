@@ -76,6 +76,10 @@ class Service:
             return None
         return [preprocess.ms, forward.ms, postprocess.ms]
 
+    def invoke(self, method: str, *arguments: Any) -> Any:
+        """For what is loaded as a detector but is none."""
+        return getattr(self._detector, method)(*arguments)
+
     def confirm_device(self) -> None:
         self._device.confirm(self._module)
 

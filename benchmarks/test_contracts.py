@@ -1,0 +1,2 @@
+def test_contract(contract):
+    contract.assert_holds()
