@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from detcheck.contracts import oracles, strategies
 from detcheck.contracts.precision import Precision
-from detcheck.contracts.runner import Kernel, Property, require
+from detcheck.contracts.runner import Kernel, Property, on_strided_input, require
 from detcheck.data.columns import Floats
 
 
@@ -19,6 +19,7 @@ class Case:
     precision: Precision
     cost: Floats
     seed: int = 0  # of a permutation, or of the rows' shifts
+    planted_total: float = 0
 
     def __str__(self) -> str:
         shown = self.cost.tolist() if 0 < self.cost.size <= 64 else "a {} x {} matrix".format(*self.cost.shape)
@@ -34,13 +35,22 @@ def call_on_array(function: Callable[..., Any], dtype: str, cost: Floats) -> Any
 
 def properties(precision: Precision) -> list[Property]:
     case, seeds = partial(Case, precision), st.integers(0, 99)
-    matrices = ([[1, 2], [2, 9]], [[2], [1]], [[2, 1]], [[0, 0], [0, 0]], [[-1, -2], [-2, -9]], [[np.inf, 1], [2, 0]])
+    matrices = (
+        [[1, 2], [2, 9]],
+        [[2], [1]],
+        [[2, 1]],
+        [[0, 0], [0, 0]],
+        [[-1, -2], [-2, -9]],
+        [[np.inf, 1], [2, 0]],
+        [[0, 9], [9, np.inf]],
+    )
     known = [case(np.array(each, float)) for each in (*matrices, np.empty((0, 2)), np.empty((2, 0)))]
     any_cost, finite = strategies.costs(precision), strategies.costs(precision, forbidden=False)
-    sides = st.integers(1, 130)
+    sides, large = st.integers(1, 130), [_planted(precision, *shape, 0) for shape in ((40, 40), (300, 40), (40, 300))]
     return [
         Property(is_optimal, st.builds(case, any_cost), 200, known),
-        Property(finds_a_planted_optimum, st.builds(partial(_planted, precision), sides, sides, seeds), 15),
+        Property(finds_a_planted_optimum, st.builds(partial(_planted, precision), sides, sides, seeds), 15, large),
+        Property(on_strided_input(is_optimal), st.builds(case, any_cost), 25),
         Property(ignores_order, st.builds(case, any_cost, seeds), 25),
         Property(ignores_row_shifts, st.builds(case, finite, seeds), 25),
     ]
@@ -53,8 +63,8 @@ def is_optimal(kernel: Kernel, case: Case) -> None:
 
 
 def finds_a_planted_optimum(kernel: Kernel, case: Case) -> None:
-    """In a matrix too large for brute force, which has no negative cost and one assignment of zeros, the total is 0."""
-    _require_total(case, _pairs(kernel, case.cost), 0)
+    """In a matrix too large for brute force, the total is that of the optimum that it was built around."""
+    _require_total(case, _pairs(kernel, case.cost), case.planted_total)
 
 
 def ignores_order(kernel: Kernel, case: Case) -> None:
@@ -74,12 +84,13 @@ def ignores_row_shifts(kernel: Kernel, case: Case) -> None:
 
 
 def _planted(precision: Precision, rows: int, columns: int, seed: int) -> Case:
-    """Decoy zeros lie only on one side of the planted ones, so no other assignment is free and greed is misled."""
-    rng = np.random.default_rng(seed)
-    cost = rng.integers(1, 9, (min(rows, columns), max(rows, columns))).astype(float)
-    cost[np.tril(rng.random(cost.shape) < 0.5) | np.eye(len(cost), cost.shape[1], dtype=bool)] = 0
-    cost = rng.permutation(rng.permutation(cost), axis=1)
-    return Case(precision, np.ascontiguousarray(cost if rows <= columns else cost.T))
+    """Each cost is its row's part, its column's part and a slack, which is zero on the planted pairs. By duality
+    those are optimal, since the columns that they leave have the highest part."""
+    rng, short, long = np.random.default_rng(seed), min(rows, columns), max(rows, columns)
+    slack = rng.integers(1, 9, (short, long)) * (1 - np.eye(short, long))
+    cost = slack + rng.integers(0, 60, (short, 1)) + np.append(rng.integers(0, 60, short), [60] * (long - short))
+    shuffled = rng.permutation(rng.permutation(cost), axis=1)
+    return Case(precision, np.ascontiguousarray(shuffled if rows <= columns else shuffled.T), seed, np.trace(cost))
 
 
 def _pairs(kernel: Kernel, cost: Floats) -> tuple[Any, Any]:

@@ -17,10 +17,10 @@ A, B, LARGE = (0, 0, 40, 40), (100, 0, 40, 40), (0, 60, 120, 120)
 KNOWN = [
     ([Thing(A)], [Detection(A, 0.5)]),
     ([Thing(A), Thing(B), Thing((50, 0, 40, 40))], [Detection(A, 0.5)]),
-    *(([Thing(A)], [Detection((0, 0, width, 40), 0.5)]) for width in (19.9, 20, 30, 37.9)),
+    *(([Thing(A)], [Detection((0, 0, width, 40), 0.5)]) for width in (19.9, 19.998, 20, 30, 37.9)),
     ([Thing(A), Thing(B)], [Detection(A, 0.9), Detection(A, 0.7), Detection(B, 0.5)]),
     ([Thing(A), Thing(B)], [Detection(A, 0.5), Detection(B, 0.7), Detection(NOWHERE, 0.9)]),
-    ([Thing(A)], [Detection((0, 0, 24, 40), 0.9), Detection(A, 0.01)]),
+    ([Thing(A)], [Detection((0, 0, 25, 40), 0.9), Detection(A, 0.01)]),
     *(
         ([Thing(A), Thing((8, 0, 40, 40))][::step], [Detection(A, 0.9), Detection((16, 0, 40, 40), 0.5)])
         for step in (1, -1)
@@ -29,6 +29,13 @@ KNOWN = [
     ([Thing(A), Thing(LARGE, crowd=True)], [Detection((10, 70, 40, 40), 0.9, copies=2), Detection(A, 0.5)]),
     ([Thing(A), Thing((0, 0, 120, 120), crowd=True)], [Detection((0, 0, 30, 40), 0.5)]),
     *(([Thing((0, 0, side, side))], [Detection((0, 0, side, side), 0.5)]) for side in (32, 96)),
+    *(
+        (
+            [Thing(A, fill=0.5), Thing(B), Thing(LARGE)],
+            [Detection((130, 130, side, side), 0.9), *(Detection(each, 0.5) for each in (A, B, LARGE))],
+        )
+        for side in (32, 96)
+    ),
     ([Thing(A, fill=0.5)], [Detection(A, 0.5), Detection(LARGE, 0.9)]),
     ([Thing(A), Thing(B, fill=0.5)], [Detection(A, 0.5), Detection(B, 0.9)]),
     ([Thing(A)], [Detection(A, 0.9, image=7), Detection(A, 0.8, category=4), Detection(A, 0.5)]),
@@ -38,13 +45,21 @@ KNOWN = [
     *(([Thing(A)], [Detection(A, 0.5), Detection(B, 0.9, copies=count)]) for count in (9, 10, 99, 100)),
     ([Thing(A)], [Detection(A, 0.5), Detection(B, 0.9, category=3, copies=100)]),
     ([Thing(A)], [Detection(A, 0.5), Detection(B, 0.9, image=2, copies=100)]),
+    *(([Thing(A)], [Detection(B, low), Detection(A, high)]) for low, high in ((-1, 0), (-2, -1), (0.9, 0.900001))),
+    ([Thing((-30, 0, 40, 40))], [Detection((-40, 0, 47, 40), 0.5)]),
+    ([Thing((230, 0, 26, 40))], [Detection((230, 0, 60, 40), 0.5)]),
+    ([Thing(A), Thing(B)], [Detection((0, 0, 0, 40), 0.9), Detection((100, 0, 4, 0), 0.9), Detection(A, 0.5)]),
+    ([Thing((0, 0, 4, 4))], [Detection((0, 0, 0, 4), 0.9), Detection((0, 0, 4, 4), 0.5)]),
 ]
+FROM_ZERO = Scene([Thing(A, 0, 0), Thing(B)], [Detection(A, 0.5, 0, 0)], images=(0, 1), classes=(0, 1))
 
 
 def properties(masks: bool) -> list[Property]:
     drawn = scenes(masks)
     return [
-        Property(equals_pycocotools, drawn, 100, [Scene(*each, masks) for each in KNOWN]),
+        Property(
+            equals_pycocotools, drawn, 100, [*(Scene(*each, masks) for each in KNOWN), replace(FROM_ZERO, masks=masks)]
+        ),
         Property(is_one_when_perfect, drawn, 10),
         Property(ignores_monotone_rescoring, drawn, 10),
         Property(ignores_renamed_ids, drawn, 10),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from detcheck.contracts import oracles, strategies
 from detcheck.contracts.precision import Precision
-from detcheck.contracts.runner import Kernel, Property, require
+from detcheck.contracts.runner import Kernel, Property, on_strided_input, require
 from detcheck.data.columns import Floats
 
 ROUNDINGS = 8
@@ -37,7 +37,12 @@ class Case:
 def tolerance(precision: Precision, first: Floats, second: Floats) -> Floats:
     """(N, M): how far a right IoU may lie from the exact one."""
     union = oracles.intersection_and_union(first, second)[1]
-    return ROUNDINGS * precision.epsilon + GUARD / np.where(union > 0, union, np.nan)
+    # Going through centres and sizes moves each edge by a rounding. In half precision that would excuse anything.
+    reach = [
+        np.abs(boxes).max(axis=1, initial=0) * (boxes[:, 2:] - boxes[:, :2]).sum(axis=1) for boxes in (first, second)
+    ]
+    edges = 0 if precision.is_half else 2 * precision.epsilon * (reach[0][:, None] + reach[1])
+    return ROUNDINGS * precision.epsilon + (GUARD + edges) / np.where(union > 0, union, np.nan)
 
 
 def properties(precision: Precision) -> list[Property]:
@@ -61,6 +66,7 @@ def properties(precision: Precision) -> list[Property]:
     return [
         Property(is_exact, cases(anywhere), 150, known),
         Property(is_exact, cases(anywhere, padding=strategies.padding()), 25, [replace(known[0], padding=1100)]),
+        Property(on_strided_input(is_exact), cases(anywhere), 15),
         Property(counts_pixels, cases(on_grid), 20),
         Property(is_in_range, cases(anywhere), 20),
         Property(is_symmetric, cases(anywhere), 20),

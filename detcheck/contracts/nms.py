@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from detcheck.contracts import oracles, strategies
 from detcheck.contracts.iou import tolerance
 from detcheck.contracts.precision import Precision
-from detcheck.contracts.runner import Kernel, Property, require
+from detcheck.contracts.runner import Kernel, Property, on_strided_input, require
 from detcheck.data.columns import Flags, Floats, Indices
 
 THRESHOLDS = (0.5, 0.3, 0.7, 0.45, 0.1, 0.9, 0.0, 1.0)
@@ -29,6 +29,7 @@ class Case:
     threshold: float
     padding: int = 0
     labels: Indices | None = None
+    recipe: str = ""  # in place of a listing too long to read
 
     @cached_property
     def boxes(self) -> Floats:
@@ -60,6 +61,7 @@ class Case:
     def __str__(self) -> str:
         lines = [f"boxes = {self.drawn_boxes.tolist()}", f"scores = {self.drawn_scores.tolist()}"]
         lines += [] if self.labels is None else [f"labels = {self.labels.tolist()}"]
+        lines = [self.recipe] if self.recipe else lines
         lines += [f"then {self.padding} separate unit squares with the score {PADDING_SCORE}"] * bool(self.padding)
         right = oracles.greedy_nms(self.overlaps, self.scores, self.threshold)
         return "\n".join(
@@ -82,10 +84,21 @@ def properties(precision: Precision) -> list[Property]:
         case([0, 4], [0.9, 0.5], scale=1 / 64),
     ]
     padded = [replace(case([0, 1], [0.9, 0.5]), padding=count) for count in (64, 1100)]
+    lefts = np.arange(70.0)[:, None] * [3, 0, 3, 0]
+    chain = Case(
+        precision,
+        lefts + np.array([0, 0, 10, 10]),
+        1 - np.arange(70) / 128,
+        0.5,
+        recipe="70 squares of side 10, 3 apart in a row, with falling scores",
+    )
+    known += [case([0, 0], scores) for scores in ([-2.5, -1.5], [20, 30], [30, 20])]
+    padded += [chain, _stacks(precision, 130)]
     plain = _cases(precision, strategies.boxes(precision, 2, 10))
     return [
         Property(is_greedy, plain, 200, known),
         Property(is_greedy, st.builds(replace, plain, padding=strategies.padding()), 25, padded),
+        Property(on_strided_input(is_greedy), plain, 15),
         Property(is_idempotent, plain, 25),
         Property(ignores_input_order, plain, 25),
     ]
@@ -100,6 +113,8 @@ def class_properties(precision: Precision) -> list[Property]:
         Case(precision, np.array([[0.0, 0, side, side]] * 2), np.array([0.9, 0.5]), 0.01, labels=np.array(labels))
         for side, labels in ((8, [0, 1]), (4096, [0, 1]), (4096, [90, 90]))
     ]
+    many = _stacks(precision, 400)
+    known.append(replace(many, labels=np.arange(1200) % 2, recipe=f"{many.recipe}, labelled 0 and 1 in turn"))
     return [Property(is_greedy, labelled, 150, known), Property(keeps_classes_apart, labelled, 25)]
 
 
@@ -159,6 +174,14 @@ def _cases(draw: st.DrawFn, precision: Precision, drawn: st.SearchStrategy[Float
             st.sampled_from([0, 1e-2, -1e-2, 1e-4, -1e-4])
         )
     return Case(precision, boxes, scores, threshold, labels=labels)
+
+
+def _stacks(precision: Precision, count: int) -> Case:
+    """Boxes to suppress at every place of a kernel's bit masks."""
+    rng = np.random.default_rng(0)
+    boxes = rng.permutation(np.repeat(strategies.separate_boxes(count), 3, axis=0))
+    recipe = f"{count} separate unit squares, each three times, shuffled and with random scores"
+    return Case(precision, boxes, rng.random(len(boxes)), 0.5, recipe=recipe)
 
 
 def _has_one_answer(case: Case) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import hypothesis
+import numpy as np
 from hypothesis import HealthCheck, Phase
 from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.strategies import SearchStrategy
@@ -33,6 +34,23 @@ def require(holds: Any, problem: str) -> None:
     """As `assert`, which -O would remove."""
     if not holds:
         raise AssertionError(problem)
+
+
+def on_strided_input(check: Callable[[Kernel, Any], None]) -> Callable[[Kernel, Any], None]:
+    def strided_check(kernel: Kernel, case: Any) -> None:
+        """Input that is not contiguous, as a slice or a transpose is, gives a right answer or raises an error."""
+
+        def strided(*arguments: Any) -> Any:
+            try:
+                return kernel(
+                    *(np.asfortranarray(each) if isinstance(each, np.ndarray) else each for each in arguments)
+                )
+            except Exception:
+                return kernel(*arguments)
+
+        check(strided, case)
+
+    return strided_check
 
 
 def verify(properties: Sequence[Property], kernel: Kernel, seed: int | None = None, profile: str | None = None) -> None:

@@ -13,7 +13,7 @@ Box = tuple[int, int, int, int]
 GRID = 48
 # How a box stands to the one before it.
 RELATIONS = ("free", "shifted", "identical", "nested", "touching", "half", "shifted", "flat", "point")
-SCORES = (0.5, 0.9, 0.75, 0.25, 0.50001, 0.50002, 1.0, 0.6, 0.01, 0.0, -1.5, 4.0)
+SCORES = (0.5, 0.9, 0.75, 0.25, 0.50001, 0.50002, 1.0, 0.6, 0.01, 0.0, -1.5, -2.5, 20.0, 30.0)
 
 
 def grid_boxes(min_size: int = 0, max_size: int = 6, empty: bool = True) -> st.SearchStrategy[Floats]:

@@ -18,7 +18,9 @@ def call_on_device(function: Callable[..., Any], device: str, dtype: str, *argum
 
 
 def _tensor(array: np.typing.NDArray[Any], device: str, dtype: str) -> torch.Tensor:
-    return torch.tensor(array.copy(), dtype=getattr(torch, dtype) if array.dtype.kind == "f" else None, device=device)
+    return torch.from_numpy(array.copy("K")).to(
+        device, getattr(torch, dtype) if array.dtype.kind == "f" else torch.int64
+    )
 
 
 def _arrays(result: Any) -> Any:

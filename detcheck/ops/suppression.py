@@ -1,4 +1,4 @@
-"""Non-maximum suppression that gives the same answer on every device: of equal scores, the earlier box wins."""
+"""Non-maximum suppression that breaks ties alike on every device: of equal scores, the earlier box wins."""
 
 import math
 from typing import Literal
@@ -23,7 +23,10 @@ def nms(
 ) -> Tensor:
     """The indices of the kept boxes, best first. A box is dropped if a kept one of its label overlaps it by more
     than the threshold. `min_score` and `max_candidates` apply before that, and `top_k` after."""
+    _require_counts(max_candidates, top_k)
     boxes, order = checked(boxes), _ranking(boxes, scores, labels, min_score)[:max_candidates]
+    # The CPU kernel would compare a float32 IoU with a float64 threshold, and find 3/10 above 0.3.
+    iou_threshold = torch.tensor(iou_threshold, dtype=boxes.dtype).item()
     keep = torch.zeros_like(order, dtype=torch.bool)
     # A class at a time, since the usual trick of moving the classes apart costs precision.
     for places in _by_label(order, labels):
@@ -47,6 +50,7 @@ def soft_nms(
     1 - IoU above the threshold, or by exp(-IoU^2 / sigma)."""
     if method not in ("linear", "gaussian") or not sigma > 0 or not min_score >= 0:
         raise ValueError("Soft-NMS needs the method linear or gaussian, a positive sigma, and min_score >= 0.")
+    _require_counts(top_k)
     boxes, left = checked(boxes), _ranking(boxes, scores, labels, min_score).sort().values
     lowered, kept = widened(scores).clone(), [left[:0]]
     while len(left) and (top_k is None or len(kept) <= top_k):
@@ -60,6 +64,11 @@ def soft_nms(
         left = left[lowered[left] >= min_score]
     indices = torch.cat(kept)
     return indices, lowered[indices]
+
+
+def _require_counts(*limits: int | None) -> None:
+    if any(limit is not None and limit < 0 for limit in limits):
+        raise ValueError("A limit cannot be negative. None means no limit.")
 
 
 def _ranking(boxes: Tensor, scores: Tensor, labels: Tensor | None, min_score: float) -> Tensor:

@@ -69,6 +69,9 @@ def test_filters_apply_before_suppression_and_top_k_after():
     assert ops.nms(boxes, scores, 0.5, min_score=0.5).tolist() == [0, 2]
     assert ops.nms(boxes, scores, 0.5, max_candidates=2).tolist() == [0]
     assert ops.nms(boxes, scores, 0.5, top_k=2).tolist() == [0, 2]
+    assert ops.nms(torch.tensor([[0.0, 0, 10, 10], [0, 0, 3, 10]]), scores[:2], 0.3).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="None means no limit"):
+        ops.nms(boxes, scores, 0.5, top_k=-1)
     with pytest.raises(ValueError, match="Score 0 is NaN"):
         ops.nms(boxes, scores * math.nan, 0.5)
 

@@ -37,6 +37,7 @@ NMS_BUGS = (
         "within blocks of 64",
     ),
     *("half-precision scores", "returns a mask", "drops empty boxes", "distance IoU", "last box lost"),
+    *("loses bit 63", "ignores strides"),
 )
 BATCHED_NMS_BUGS = ("ignores classes", "small offset", "half-precision offset", "grouped by class", "skips class 0")
 ASSIGNMENT_BUGS = (
@@ -110,6 +111,7 @@ def iou(first, second, bug=None):
 
 
 def nms(boxes, scores, threshold, bug=None, inclusive=False):
+    boxes = boxes.as_strided(boxes.shape, (4, 1)) if bug == "ignores strides" else boxes
     overlaps = iou(boxes, boxes, bug if bug in IOU_BUGS else None)
     if bug == "distance IoU":
         overlaps -= torch.cdist(boxes.double(), boxes.double()) ** 2 / (1e-9 + 4 * (boxes.double() ** 2).sum())
@@ -133,7 +135,7 @@ def nms(boxes, scores, threshold, bug=None, inclusive=False):
             "ties all survive": rivals[ranks[order[rivals]] > ranks[box]],
             "within blocks of 64": rivals[rivals // 64 == place // 64],
         }.get(bug, rivals)
-        alive[place] = not hits[order[rivals], box].any()
+        alive[place] = not hits[order[rivals], box].any() or (bug == "loses bit 63" and place % 64 == 63)
     kept = order[alive]
     wrong = {
         "unsorted output": np.sort(kept),
