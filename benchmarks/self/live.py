@@ -17,7 +17,7 @@ from rates import print_table
 HERE = Path(__file__).resolve().parent
 TEN_PERCENT = 3  # its place among the slowdowns in a trace's `units`
 MODELS = ("tiny", "rcnn")
-ROUND = [("stored", "quiet"), ("stored", "busy"), ("revision", None)]
+ROWS = {"stored-quiet": ("stored", "quiet"), "stored-busy": ("stored", "busy"), "revision": ("revision", None)}
 RUNS_A_BASELINE = 3
 PEER = ["--benchmark-compare", "--benchmark-compare-fail=median:5%"]
 
@@ -63,14 +63,14 @@ class Project:
             }
 
 
-def run_rounds(folder, units, rounds):
+def run_rounds(folder, units, rounds, rows):
     projects = {model: Project(folder / model, model, ["unchanged", "slowed"]) for model in MODELS}
     for number in range(rounds):
         for turn, (model, project) in enumerate(projects.items()):
             if number % RUNS_A_BASELINE == 0:
                 project.record()
             project.write_suite({"unchanged": 0, "slowed": units[model][TEN_PERCENT]})
-            for mode, load in ROUND:
+            for mode, load in rows:
                 load = load or ("quiet", "busy")[(number + turn) % 2]
                 with machine(load):
                     results = list(project.gate(*(PEER if mode == "stored" else ["--detcheck-against=HEAD"])))
@@ -105,11 +105,13 @@ def main():
     parser.add_argument("results", type=Path, help="a JSON-lines file to append to")
     parser.add_argument("--rounds", type=int, default=10, help="each runs both models in every row")
     parser.add_argument("--suites", type=int, default=0, help="runs of an unchanged suite of 50 cases")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     arguments = parser.parse_args()
+    rows = [ROWS[name] for name in arguments.rows]
     units = {trace["model"]: trace["units"] for trace in map(json.loads, arguments.traces.read_text().splitlines())}
     with tempfile.TemporaryDirectory() as scratch, arguments.results.open("a") as log:
         runs = [run_suite_of_50(Path(scratch) / str(number)) for number in range(arguments.suites)]
-        for run in (run_rounds(Path(scratch), units, arguments.rounds), *runs):
+        for run in (run_rounds(Path(scratch), units, arguments.rounds, rows), *runs):
             for result in run:
                 print(json.dumps(result), file=log, flush=True)
     summarise(map(json.loads, arguments.results.read_text().splitlines()))

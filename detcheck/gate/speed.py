@@ -56,7 +56,7 @@ class SpeedGate:
         """Return the result and the timed calls, in milliseconds."""
         outcome = self._against_stored() if self._reference is None else self._side_by_side()
         if outcome.verdict == Verdict.INCONCLUSIVE:
-            outcome.lines[:0] = ["The time ran out with the machine too noisy to tell."]
+            outcome.lines[:0] = ["The machine was too noisy to tell."]
             outcome.lines += explain.disturbances(self._trials)
             outcome.lines.append("Raise `time_budget`, or quieten the machine.")
         else:

@@ -13,6 +13,7 @@ from detcheck.verdict.budgets import differences
 from detcheck.verdict.change import Change, Statistic
 
 MOST_LINES = 12
+NOTABLE_LEEWAY = 0.005
 
 
 def changed_around(before: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
@@ -62,6 +63,11 @@ def machine_state(change: Change, not_corrected_for: Sequence[str]) -> Iterator[
         yield "--detcheck-against-python tells an upgrade from a slow machine. Save again once it is accepted."
     else:
         yield f"{control}. That is the machine's part, and has been taken out."
+    if change.leeway >= NOTABLE_LEEWAY:
+        yield (
+            f"Other programs could explain {change.leeway:.1%} of a slowdown here. --detcheck-against=REF is not "
+            "affected by them."
+        )
 
 
 def disturbances(trials: Trials) -> Iterator[str]:

@@ -34,6 +34,7 @@ class Change:
     low: float
     high: float
     machine: float | None = None  # the control's own change, where there is one
+    leeway: float = 0.0  # what other programs could explain: the extra share of the time that they took
 
 
 class _Mean(NamedTuple):
@@ -58,7 +59,8 @@ def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Stat
     def at(slope: float) -> Change:
         before, after = (_corrected_mean(each, statistic, slope) for each in (stored, now))
         doubt = (SLOPE_ERROR * slope * machine) ** 2 + (LOAD_ERROR * load) ** 2
-        return _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
+        change = _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
+        return replace(change, leeway=max(load, 0))
 
     fitted = at(_slope(stored, now))
     if corrected:

@@ -41,7 +41,7 @@ def judge_change(change: Change, tolerance: float) -> Verdict:
     if change.low <= 0 and change.high >= 2 * tolerance:
         return Verdict.INCONCLUSIVE
     if change.estimate > tolerance:
-        return Verdict.REGRESSED
+        return Verdict.REGRESSED if change.estimate - change.leeway > tolerance else Verdict.INCONCLUSIVE
     return Verdict.IMPROVED if change.estimate < -tolerance and change.high < 0 else Verdict.PASS
 
 
@@ -101,7 +101,11 @@ def _measure_until_clear(
         trials.append(trial)
         if len(trials) not in LOOKS or len(trials) < first_look:
             continue
-        if judge(trials, compare, tolerances).verdict != Verdict.INCONCLUSIVE:
+        decision = judge(trials, compare, tolerances)
+        if decision.verdict != Verdict.INCONCLUSIVE:
+            break
+        # Slower for certain, but within what other programs could explain. More trials cannot tell those apart.
+        if len(trials) > FIRST_RESTART and all(each.low > 0 for each in decision.changes.values()):
             break
         if len(trials) >= FIRST_RESTART:
             evidence.restart()

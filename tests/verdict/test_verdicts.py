@@ -52,6 +52,9 @@ def test_the_map_budget_is_in_points_and_includes_its_limit(now, verdict):
         (Change(0.02, -0.05, 0.09), "pass"),
         (Change(0.04, 0.03, 0.05), "pass"),
         (Change(0.06, 0.001, 0.12), "regressed"),
+        (Change(0.08, 0.03, 0.13, leeway=0.04), "inconclusive"),
+        (Change(0.10, 0.05, 0.15, leeway=0.04), "regressed"),
+        (Change(0.04, 0.0, 0.08, leeway=0.04), "pass"),
         (Change(-0.06, -0.15, 0.03), "pass"),
         (Change(-0.06, -0.1, -0.02), "improved"),
     ],
@@ -93,8 +96,18 @@ def test_a_baseline_of_several_imports_resolves_more_and_other_programs_widen_th
     quiet, busy = (
         stored_change(one, [replace(each, lost_share=lost) for each in now], "mean", True) for lost in (0, 0.3)
     )
-    assert busy.estimate == quiet.estimate
+    assert (busy.estimate, busy.leeway, quiet.leeway) == (quiet.estimate, pytest.approx(0.3), 0)
     assert busy.high - busy.low > 1.5 * (quiet.high - quiet.low)
+
+
+@pytest.mark.parametrize(("code", "verdict"), [(1.0, "pass"), (1.1, "inconclusive"), (1.3, "regressed")])
+def test_beside_other_programs_only_a_slowdown_that_they_cannot_explain_is_blamed_on_the_code(code, verdict):
+    class Busy(Machine):
+        def draw(self, needed):
+            return replace(super().draw(needed), lost_share=0.1)
+
+    assert against_stored(busy := Busy(code)) == verdict
+    assert busy.drawn < 20
 
 
 def test_a_clear_case_ends_early_and_a_noisy_one_is_inconclusive():
