@@ -92,7 +92,7 @@ def properties(precision: Precision) -> list[Property]:
         0.5,
         recipe="70 squares of side 10, 3 apart in a row, with falling scores",
     )
-    known += [case([0, 0], scores) for scores in ([-2.5, -1.5], [20, 30], [30, 20])]
+    known += [case([0, 0], scores) for scores in ([-2.5, -1.5], [20.0, 30.0], [30.0, 20.0])]
     padded += [chain, _stacks(precision, 130)]
     plain = _cases(precision, strategies.boxes(precision, 2, 10))
     return [

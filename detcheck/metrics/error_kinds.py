@@ -27,7 +27,8 @@ def error_costs(evaluation: Evaluation) -> dict[str, Cost]:
     truth, wanted = matches.truth, matches.rules.wanted[0]
     first = np.uint16(1)
     plain = matches.table._replace(hit=matches.table.hit[:1] & first, counted=matches.table.counted[:1] & first)
-    false = np.flatnonzero(plain.counted[0] > plain.hit[0])
+    rows = _rows_of_detections(plain)
+    false = rows[(plain.counted[0] > plain.hit[0])[rows]]  # in the order given, which keeps to one image at a time
     kind, target = _kinds(evaluation, plain.detection[false])
     unfound = wanted & ~matches.found_objects
     missed = unfound.copy()
@@ -48,6 +49,12 @@ def error_costs(evaluation: Evaluation) -> dict[str, Cost]:
             mended = _redeemed(evaluation, mended, rows[unfound[objects]], objects[unfound[objects]])
         costs[KINDS[number]] = Cost(len(rows), mean_ap(mended, wanted) - actual)
     return costs | {KINDS[MISSED]: Cost(int(missed.sum()), mean_ap(plain, wanted & ~missed) - actual)}
+
+
+def _rows_of_detections(table: Table) -> Indices:
+    rows = np.empty_like(table.detection)
+    rows[table.detection] = np.arange(len(rows))
+    return rows
 
 
 def _kinds(evaluation: Evaluation, detections: Indices) -> tuple[Indices, Indices]:
@@ -91,9 +98,7 @@ def _redeemed(evaluation: Evaluation, table: Table, rows: Indices, objects: Indi
     if np.array_equal(label, found.label):
         return table._replace(hit=hit, counted=counted)
     order, class_start = ranked(replace(found, label=label), len(truth.classes))
-    place = np.empty_like(order)
-    place[table.detection] = np.arange(len(order))
-    moved = place[order]
+    moved = _rows_of_detections(table)[order]
     columns = table.image[moved], table.rank[moved], hit[0, moved][None], counted[0, moved][None], table.partner[moved]
     return Table(class_start, order, *columns)
 
