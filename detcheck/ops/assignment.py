@@ -17,7 +17,8 @@ def assign(cost: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         raise ValueError(f"The costs must be a matrix, not of the shape {matrix.shape}.")
     allowed = np.isfinite(matrix)
     if allowed.all():
-        return linear_sum_assignment(matrix)
+        rows, columns = linear_sum_assignment(matrix)
+        return rows, columns
     if len(faulty := np.argwhere(~allowed & (matrix != np.inf))):
         row, column = faulty[0]
         raise ValueError(
