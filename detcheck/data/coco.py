@@ -57,7 +57,7 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
     """Images and classes come in the order of their ids, which is how pycocotools breaks tied scores."""
     coco = coco_json.decode(path, _Outlines if masks else _Boxes, "a COCO annotation file")
     for listing in ("images", "categories", "annotations"):
-        coco_json.numbered(path, listing, (each.id for each in getattr(coco, listing)))
+        coco_json.refuse_repeated_ids(path, listing, (each.id for each in getattr(coco, listing)))
     images, categories = (
         sorted(each, key=lambda record: _id_order(record.id)) for each in (coco.images, coco.categories)
     )

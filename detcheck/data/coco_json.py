@@ -51,15 +51,14 @@ def decode(path: Path, shape: Any, expected: str) -> Any:
         raise DetcheckError(f"{path} is not {expected}: {error}.") from None
 
 
-def numbered(path: Path, listing: str, ids: Iterable[Id | None]) -> dict[str, int]:
-    """Each id's position. Ids are compared as text, since tools write 7 in one place and "7" in another."""
+def refuse_repeated_ids(path: Path, listing: str, ids: Iterable[Id | None]) -> None:
+    """Ids are compared as text, since tools write 7 in one place and "7" in another."""
     positions: dict[str, int] = {}
     for position, value in enumerate(ids):
         if value is not None and (first := positions.setdefault(str(value), position)) != position:
             raise DetcheckError(
                 f"{path}: {listing}[{first}] and {listing}[{position}] both have the id {json.dumps(value)}."
             )
-    return positions
 
 
 def distinct(records: Sequence[Any], field: str) -> tuple[list[Id], Indices]:

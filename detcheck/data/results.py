@@ -84,7 +84,7 @@ def _decode(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
 
 def _images(path: Path, results: Sequence[_Result], listed: Sequence[Image], named: bool, truth: Truth) -> Indices:
     """A file that names its images is joined by those names, since it may number them in its own way."""
-    coco_json.numbered(path, "images", (image.id for image in listed))
+    coco_json.refuse_repeated_ids(path, "images", (image.id for image in listed))
     truth_named = any(image.name for image in truth.images)
     ids, places = coco_json.distinct(results, "file_name" if named and truth_named else "image_id")
     by_id: dict[str, int] = {}
@@ -125,7 +125,7 @@ def _image_ids(truth: Truth) -> dict[str, int]:
 def _meaning(
     path: Path, numbers: Sequence[Id], listed: Sequence[Category], ultralytics: bool, truth: Truth
 ) -> dict[str, int]:
-    coco_json.numbered(path, "categories", (category.id for category in listed))
+    coco_json.refuse_repeated_ids(path, "categories", (category.id for category in listed))
     by_id = {} if listed else {str(number): label for label, number in enumerate(truth.class_ids)}
     counts_from_0 = truth.class_ids == tuple(range(len(truth.classes))) and (truth.label == 0).any()
     if ultralytics and counts_from_0 and 0 not in numbers:  # its results count from 1 the classes of its data.yaml

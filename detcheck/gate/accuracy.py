@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from detcheck.data.columns import Detections
 from detcheck.errors import DetcheckError
 from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.session import Case, Session
@@ -71,7 +72,7 @@ class AccuracyGate:
     def _side_by_side(self, reference: Side) -> _Outcome:
         self._measure()
         earlier = self._run(reference, "the reference's images")
-        before = evaluate(self._dataset.truth, earlier.detections, self._metric)
+        before = self._evaluated(earlier.detections)
         outcome = self._compared(before.scores, before, earlier.under_test | self._machine)
         self._require_signal(outcome.verdict.passes)
         return outcome
@@ -89,8 +90,7 @@ class AccuracyGate:
             outcome.lines += [f"{kind}: {listing(names)}." for kind, names in changes.items()]
         else:
             assert slot.baseline is not None
-            truth = self._dataset.truth
-            before = None if stored is None else evaluate(truth, stored.detections(truth), self._metric)
+            before = None if stored is None else self._evaluated(stored.detections(self._dataset.truth))
             outcome = self._compared(slot.baseline.as_scores(), before, slot.baseline.under_test)
         saving = will_save(session, slot)
         self._require_signal(saving or outcome.verdict.passes)
@@ -103,8 +103,7 @@ class AccuracyGate:
         """`before` is missing where the baseline keeps no detections."""
         now = self._now
         verdict, collapsed = judge_accuracy(scores, now.scores, now.objects_by_class, self._budget)
-        differs = before is not None and before.matches.detections != now.matches.detections
-        outcome = _Outcome(verdict, [], scores, compare(before, now) if before and differs else None)
+        outcome = _Outcome(verdict, [], scores, compare(before, now) if before and before is not now else None)
         if verdict != Verdict.PASS:
             outcome.lines += say.headline(scores, now, self._budget, collapsed)
         if verdict == Verdict.REGRESSED:
@@ -144,11 +143,15 @@ class AccuracyGate:
         if again == self._pass.detections.on_images(np.arange(images)):
             return self._now.scores
         again = again if images == total else self._run(self._side, "images again").detections
-        return evaluate(self._dataset.truth, again, self._metric).scores
+        return self._evaluated(again).scores
 
     def _measure(self) -> None:
         self._pass = self._run(self._side, "images")
         self._now = evaluate(self._dataset.truth, self._pass.detections, self._metric)
+
+    def _evaluated(self, found: Detections) -> Evaluation:
+        """Most runs repeat their baseline exactly, and are not matched twice."""
+        return self._now if found == self._pass.detections else evaluate(self._dataset.truth, found, self._metric)
 
     def _run(self, side: Side, activity: str, images: int | None = None) -> AccuracyPass:
         total, servers = images or len(self._dataset.files), self._session.servers

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -12,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from detcheck.contracts import assignment, coco, iou, nms
 from detcheck.contracts.precision import Precision
-from detcheck.contracts.runner import Interrupted, Kernel, Property, require, verify
+from detcheck.contracts.runner import Interrupted, Kernel, Property, verify
 from detcheck.errors import DetcheckError
 from detcheck.gate.session import Session
 from detcheck.measure.hardware import Device
@@ -100,7 +99,7 @@ class Contract:
     def _on_device(self) -> Iterator[Subject]:
         case, session = self._case, self._session
         session.require_devices()
-        settings, root = Settings(source=KERNELS), Path(session.options.root)
+        settings, root = Settings(source=KERNELS), session.options.root
         side = Side(Model("kernels", settings, root), root, case.device, case.python, session.options.import_paths)
         with side.server(session.servers).worker(settings.hang_timeout) as worker:
             worker.ask(Service.load, side.spec, case.device.kind)
@@ -120,5 +119,6 @@ def _remotely(worker: Server, name: str, dtype: str, *arguments: Any) -> Any:
         reply = worker.ask(Service.invoke, "__call__", name, dtype, *map(packed, arguments))
     except DetcheckError as error:
         raise Interrupted(str(error)) from None
-    require(not isinstance(reply, str), str(reply) if isinstance(reply, str) else "")
+    if isinstance(reply, str):
+        raise AssertionError(reply)
     return unpacked(reply)

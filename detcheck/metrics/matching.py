@@ -5,6 +5,7 @@ A stratum is a part of the objects that is scored apart, such as the small ones.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class Matches:
     shapes: Shapes
     table: Table
 
-    @property
+    @cached_property
     def found_objects(self) -> Flags:
         """(N,) at the first threshold of the first stratum."""
         found = np.zeros(len(self.truth.label), bool)
