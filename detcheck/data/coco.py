@@ -12,6 +12,7 @@ from detcheck.data.coco_json import Category, Image, Segmentation, Xywh
 from detcheck.data.columns import Id, Indices, Truth
 from detcheck.data.masks import encode_masks
 from detcheck.data.records import Annotations, checked, image_record, refuse_first
+from detcheck.errors import NoMasksError
 
 PATTERNS = ("annotations/instances_*.json", "*/_annotations.coco.json", "annotations/*.json")
 
@@ -87,6 +88,8 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
     refuse_first(negative, lambda row: f"{record(row)} has a negative width, height or area.")
     if masks:
         outlines = dict(enumerate(each.segmentation for each in annotations))
+        if not any(outlines.values()):
+            raise NoMasksError(f"{path} has no segmentation in any annotation.")
         truth = replace(truth, masks=encode_masks(outlines, truth.image, truth, record))
     return checked(path, truth)
 

@@ -2,26 +2,56 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from detcheck.data.columns import Truth
+import numpy as np
+
+from detcheck.data.columns import Indices, Truth
 from detcheck.data.formats import read_annotations
 from detcheck.data.images import ImageFile
 from detcheck.data.records import portable
 from detcheck.data.subset import balanced_subset
-from detcheck.errors import DetcheckError
+from detcheck.errors import DetcheckError, NoMasksError
 from detcheck.files import digest, read_bytes
 
 SAMPLE = Path(__file__).parent / "sample"
+BOXES_ALONE = "To score boxes alone, set masks = false."
 
 
 @dataclass(frozen=True)
 class Dataset:
     truth: Truth
     files: tuple[ImageFile, ...]
+    read_with_masks: Callable[[], Truth]
+
+    @cached_property
+    def outlined(self) -> Truth | None:
+        """The truth with its masks, if it has any. They are slow to read, and few models need them."""
+        try:
+            return self.read_with_masks()
+        except NoMasksError:
+            return None
+        except DetcheckError as error:
+            raise DetcheckError(f"{error} {BOXES_ALONE}") from None
+
+    @cached_property
+    def outlines_digest(self) -> str:
+        truth = self.outlined
+        assert truth is not None
+        assert truth.masks is not None
+        rows = zip(truth.image.tolist(), truth.label.tolist(), truth.masks, strict=True)
+        return digest(
+            *sorted(f"{image} {truth.classes[label]} {mask['counts']}".encode() for image, label, mask in rows)
+        )
+
+    def on_images(self, chosen: Indices) -> "Dataset":
+        if len(chosen) == len(self.files):
+            return self
+        files = tuple(self.files[index] for index in chosen)
+        return Dataset(self.truth.on_images(chosen), files, lambda: self.read_with_masks().on_images(chosen))
 
     def content_digests(self, images: Iterable[int]) -> list[str]:
         return [digest(read_bytes(Path(self.files[index].path))) for index in images]
@@ -44,12 +74,13 @@ class Dataset:
 def open_dataset(location: Path, split: str | None = None, images: int | None = None) -> Dataset:
     """`images` asks for a class-balanced subset of that many."""
     truth, source, folders = read_annotations(location, split)
-    if images is not None:
-        truth = truth.on_images(balanced_subset(truth, images))
+    chosen = np.arange(len(truth.images)) if images is None else balanced_subset(truth, images)
+    truth = truth.on_images(chosen)
     if unnamed := [image.id for image in truth.images if not image.name]:
         raise DetcheckError(f"{source}: image {unnamed[0]!r} has no file_name.")
     paths = _locate_images(source, folders, [image.name for image in truth.images])
-    return Dataset(truth, tuple(ImageFile(path, image.size) for path, image in zip(paths, truth.images, strict=True)))
+    files = tuple(ImageFile(path, image.size) for path, image in zip(paths, truth.images, strict=True))
+    return Dataset(truth, files, lambda: read_annotations(location, split, masks=True).truth.on_images(chosen))
 
 
 def _locate_images(source: Path, folders: Sequence[Path], names: list[str]) -> list[str]:

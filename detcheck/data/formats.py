@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from detcheck.data import coco, voc, yolo
 from detcheck.data.records import Annotations
-from detcheck.errors import DetcheckError
+from detcheck.errors import DetcheckError, NoMasksError
 
 Split = TypeVar("Split")
 
@@ -51,5 +51,5 @@ def _choose(location: Path, splits: Mapping[str, Split], split: str | None) -> S
 
 def _boxes_only(annotations: Annotations, masks: bool) -> Annotations:
     if masks:
-        raise DetcheckError(f"{annotations.source}: masks are read from COCO annotations only.")
+        raise NoMasksError(f"{annotations.source}: masks are read from COCO annotations only.")
     return annotations

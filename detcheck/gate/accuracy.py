@@ -1,40 +1,48 @@
 """The accuracy gate for one case."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from detcheck.data.columns import Detections
+from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
+from detcheck.gate.finding import Finding
+from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
+from detcheck.gate.parent import accuracy_against
+from detcheck.gate.published import published_ap, unlike_published
 from detcheck.gate.saving import advise, overridden, refusal, will_save
+from detcheck.gate.scored import Scored
 from detcheck.gate.session import Case, Session
 from detcheck.measure.accuracy import AccuracyPass, accuracy_protocol, run_model
+from detcheck.measure.conversion import scored_images
 from detcheck.measure.health import GpuHealth
 from detcheck.measure.side import Side
 from detcheck.metrics.causes import SUSPICIOUS_MAP, likely_causes
 from detcheck.metrics.comparison import Comparison, compare
 from detcheck.metrics.protocols import protocol_named
-from detcheck.metrics.scores import Evaluation, Scores, evaluate
+from detcheck.metrics.scores import Scores
 from detcheck.report import accuracy as say
 from detcheck.report import explain
 from detcheck.report.progress import Update
-from detcheck.report.results import AccuracyResult
+from detcheck.report.results import AccuracyResult, ParentAccuracy
 from detcheck.store import detections
 from detcheck.store.folder import Slot
 from detcheck.store.format import AccuracyBaseline
-from detcheck.text import listing
+from detcheck.text import counted, listing
 from detcheck.verdict import Verdict
 from detcheck.verdict.accuracy import judge_accuracy
+from detcheck.verdict.parent import ParentBudgets
 
 REPEATED_IMAGES = 8  # a model that repeats itself exactly on these is not run again on the rest
 
 
 @dataclass
-class _Outcome:
-    verdict: Verdict
-    lines: list[str] = field(default_factory=list)
-    before: Scores | None = None
+class _Outcome(Finding):
+    before: AccuracyBaseline | None = None
     comparison: Comparison | None = None
 
 
@@ -43,91 +51,136 @@ class AccuracyGate:
         if case.model.untrained:
             raise DetcheckError(f'{case.model.name} has weights = "none", so only its speed can be gated.')
         self._session, self._case, self._command, self._update = session, case, command, update
-        self._side, self._reference = session.sides(case)
-        self._dataset, self._hardware = session.dataset(case.model), session.hardware(case)
+        (self._side, self._reference), self._parent = session.sides(case), session.parent(case)
+        sides = [each for each in (self._side, self._reference, self._parent) if each]
+        self._whole = session.dataset(case.model)
+        self._images = scored_images(self._whole, sides)
+        self._dataset, self._hardware = self._whole.on_images(self._images), session.hardware(case)
         self._machine = self._hardware.described(GpuHealth(case.device).driver)
         self._metric = protocol_named(case.model.settings.protocol, case.model.settings.max_detections)
-        self._budget = min(each.model.settings.max_map_drop for each in (self._side, self._reference) if each)
+        # Against a revision the stricter suite holds, so that a change cannot raise its own limit.
+        self._suites = [each.model.settings for each in (self._side, self._reference) if each]
+        self._budget = min(each.max_map_drop for each in self._suites)
+        self._with_masks = any(each.masks for each in self._suites)
 
     def run(self) -> AccuracyResult:
-        case = self._case
-        outcome = self._against_stored() if self._reference is None else self._side_by_side(self._reference)
-        advice = advise(self._session, outcome.verdict, self._command, stored=self._reference is None)
+        as_variant, parent = (Finding(), None) if self._parent is None else self._against_parent(self._parent)
+        stored = self._reference is None
+        outcome = (
+            self._side_by_side(self._reference) if self._reference else self._against_stored(as_variant.verdict.passes)
+        )
+        advice = advise(self._session, outcome.verdict, self._command, stored)
+        outcome.join(as_variant)
+        case, own, now, before = self._case, self._pass, self._now, outcome.before
+        published = published_ap(case.model.settings, own.published)
+        unlike = unlike_published(published, now, case.model.settings)
         return AccuracyResult(
             case=case.id,
             verdict=outcome.verdict,
-            explanation=(*outcome.lines, *explain.class_coverage(self._pass), *advice),
+            explanation=(*outcome.lines, *unlike.values(), *self._coverage(), *advice),
             model=case.model.name,
             batch_size=case.batch_size,
             device=case.device.label,
-            scores=self._now.scores.summary,
-            ap_by_class=self._now.scores.ap_by_class,
-            baseline_map=None if outcome.before is None else outcome.before.mAP,
+            scores=now.boxes.scores.summary,
+            ap_by_class=now.boxes.scores.ap_by_class,
+            baseline_map=before.scores["mAP"] if before else None,
             comparison=outcome.comparison,
-            classes_left_out=tuple(self._pass.classes.model_only),
-            detections_left_out=self._pass.reported.left_out,
-            classes_missing=tuple(self._pass.classes.data_only),
+            classes_left_out=tuple(own.classes.model_only),
+            detections_left_out=own.reported.left_out,
+            classes_missing=tuple(own.classes.data_only),
+            images=len(self._images),
+            size_mib=own.size_mib,
+            mask_scores=now.masks.scores.summary if now.masks else None,
+            baseline_mask_map=before.masks.scores["mAP"] if before and before.masks else None,
+            published=published,
+            unlike_published=tuple(unlike),
+            parent=parent,
         )
 
     def _side_by_side(self, reference: Side) -> _Outcome:
-        self._measure()
-        earlier = self._run(reference, "the reference's images")
-        before = self._evaluated(earlier.detections)
-        outcome = self._compared(before.scores, before, earlier.under_test | self._machine)
+        self._now  # noqa: B018  (a fault of the working tree is named first)
+        earlier = self._run(reference, "the reference's images", self._dataset)
+        before = self._scored(earlier.detections, earlier.masks)
+        outcome = self._compared(self._record(before, earlier), before)
         self._require_signal(outcome.verdict.passes)
         return outcome
 
-    def _against_stored(self) -> _Outcome:
+    def _against_stored(self, may_save: bool) -> _Outcome:
         session, case = self._session, self._case
         slot = session.store.accuracy(case.model.name, case.batch_size, self._hardware)
-        self._measure()
-        protocol = accuracy_protocol(self._dataset, case.batch_size, self._metric)
         name = slot.baseline and slot.baseline.detections
         stored = detections.load(slot.source.with_name(name)) if name else None
-        if refused := refusal(session, case, slot, protocol, self._command):
+        if refused := refusal(session, case, slot, self._protocol, self._command):
             outcome = _Outcome(*refused)
             changes = {} if stored is None else stored.changes_in_data(self._dataset)
             outcome.lines += [f"{kind}: {listing(names)}." for kind, names in changes.items()]
         else:
             assert slot.baseline is not None
-            before = None if stored is None else self._evaluated(stored.detections(self._dataset.truth))
-            outcome = self._compared(slot.baseline.as_scores(), before, slot.baseline.under_test)
-        saving = will_save(session, slot)
+            outcome = self._compared(
+                slot.baseline, self._scored(stored.detections(self._dataset.truth)) if stored else None
+            )
+        saving = may_save and will_save(session, slot)
         self._require_signal(saving or outcome.verdict.passes)
         if saving:
-            notes = self._save(slot, protocol)
+            notes = self._save(slot)
             outcome.verdict, outcome.lines = Verdict.RECORDED, overridden(outcome.verdict, outcome.lines) + notes
         return outcome
 
-    def _compared(self, scores: Scores, before: Evaluation | None, under_test: dict[str, str]) -> _Outcome:
-        """`before` is missing where the baseline keeps no detections."""
-        now = self._now
+    def _against_parent(self, parent: Side) -> tuple[Finding, ParentAccuracy]:
+        case, now = self._case, self._now
+        if parent.model.untrained:
+            raise DetcheckError(f'The parent {parent.model.name} has weights = "none", so it has no mAP to keep.')
+        fits = not self._session.expects_out_of_memory(Case(parent.model, case.batch_size, case.device))
+        run = self._run(parent, "its parent's images", self._whole, batch_size=case.batch_size if fits else 1)
+        found = run.detections.on_images(self._images), None if run.masks is None else run.masks.on_images(self._images)
+        theirs = self._scored(*found)
+        mask_map = theirs.masks.scores.mAP if theirs.masks else None
+        return (
+            accuracy_against(parent, theirs, now, ParentBudgets.strictest(self._suites)),
+            ParentAccuracy(
+                name=parent.model.name, mAP=theirs.boxes.scores.mAP, mask_map=mask_map, size_mib=run.size_mib
+            ),
+        )
+
+    def _compared(self, before: AccuracyBaseline, earlier: Scored | None) -> _Outcome:
+        """`earlier` is missing where the baseline keeps no detections."""
+        scores, now, old = before.as_scores(), self._now.boxes, earlier.boxes if earlier else None
         verdict, collapsed = judge_accuracy(scores, now.scores, now.objects_by_class, self._budget)
-        outcome = _Outcome(verdict, [], scores, compare(before, now) if before and before is not now else None)
+        outcome = _Outcome(
+            verdict, [], before, compare(old, now) if old and old.matches.detections != now.matches.detections else None
+        )
         if verdict != Verdict.PASS:
             outcome.lines += say.headline(scores, now, self._budget, collapsed)
         if verdict == Verdict.REGRESSED:
-            outcome.lines += say.causes(likely_causes(now, self._pass.reported, before))
+            outcome.lines += say.causes(likely_causes(now, self._pass.reported, old))
             outcome.lines += say.details(scores, now.scores, outcome.comparison)
-            outcome.lines += explain.changed_around(under_test, self._pass.under_test | self._machine)
+        outcome.join(judge_masks(before.masks, earlier, self._now, self._with_masks, self._budget))
+        if outcome.verdict == Verdict.REGRESSED:
+            outcome.lines += explain.changed_around(before.under_test, self._pass.under_test | self._machine)
         return outcome
 
-    def _save(self, slot: Slot[AccuracyBaseline], protocol: dict[str, str]) -> list[str]:
-        scores, found = self._now.scores, self._pass.detections
-        notes = [*say.too_small(self._now, self._budget), *say.unrepeatable(scores, self._repeated(), self._budget)]
-        if scores.mAP < SUSPICIOUS_MAP:
-            notes += say.causes(likely_causes(self._now, self._pass.reported))
-        packed = detections.pack(found, self._dataset) if self._case.model.settings.keep_detections else None
-        baseline = AccuracyBaseline(
+    def _record(self, run: Scored, measured: AccuracyPass) -> AccuracyBaseline:
+        scores = run.boxes.scores
+        return AccuracyBaseline(
             hardware=self._hardware,
-            protocol=protocol,
-            under_test=self._pass.under_test | self._machine,
+            protocol=self._protocol,
+            under_test=measured.under_test | self._machine,
             scores=scores.summary,
             ap_by_class=scores.ap_by_class,
             recall_by_class=scores.recall_by_class,
-            detections=None if packed is None else detections.file_name(packed),
+            masks=mask_scores(run),
         )
-        self._session.store.save(slot, baseline, packed)
+
+    def _save(self, slot: Slot[AccuracyBaseline]) -> list[str]:
+        now, found = self._now.boxes, self._pass.detections
+        notes = [*say.too_small(now, self._budget), *say.unrepeatable(now.scores, self._repeated(), self._budget)]
+        if now.scores.mAP < SUSPICIOUS_MAP:
+            notes += say.causes(likely_causes(now, self._pass.reported))
+        packed = detections.pack(found, self._dataset) if self._case.model.settings.keep_detections else None
+        name = None if packed is None else detections.file_name(packed)
+        self._session.store.save(
+            slot, msgspec.structs.replace(self._record(self._now, self._pass), detections=name), packed
+        )
         if slot.baseline is not None and slot.target != slot.source:
             notes.append(
                 f"Saved for this hardware alone: the shared baseline is {slot.baseline.hardware.accuracy_key}'s. "
@@ -137,28 +190,62 @@ class AccuracyGate:
 
     def _repeated(self) -> Scores:
         """What a second run, in a new process, scores."""
-        batch_size, total = self._case.batch_size, len(self._dataset.files)
-        images = min(total, batch_size * math.ceil(REPEATED_IMAGES / batch_size))
-        again = self._run(self._side, "images again", images).detections
-        if again == self._pass.detections.on_images(np.arange(images)):
-            return self._now.scores
-        again = again if images == total else self._run(self._side, "images again").detections
-        return self._evaluated(again).scores
+        batch_size, total = self._case.batch_size, len(self._images)
+        first = np.arange(min(total, batch_size * math.ceil(REPEATED_IMAGES / batch_size)))
+        again = self._run_anew(self._side, "images again", self._dataset, len(first), batch_size, False).detections
+        if again == self._pass.detections.on_images(first):
+            return self._now.boxes.scores
+        if len(first) < total:
+            again = self._run_anew(self._side, "images again", self._dataset, total, batch_size, False).detections
+        return self._scored(again).boxes.scores
 
-    def _measure(self) -> None:
-        self._pass = self._run(self._side, "images")
-        self._now = evaluate(self._dataset.truth, self._pass.detections, self._metric)
+    def _coverage(self) -> list[str]:
+        lines = list(explain.class_coverage(self._pass))
+        if self._pass.gave_masks and self._pass.masks is None:
+            lines.append("Its masks were not scored, because the annotations have none.")
+        if held_out := len(self._whole.files) - len(self._images):
+            lines.append(
+                f"Not scored: {counted(held_out, 'image')} that calibrated INT8. `calibration_data` spares them."
+            )
+        return lines
 
-    def _evaluated(self, found: Detections) -> Evaluation:
+    @cached_property
+    def _protocol(self) -> dict[str, str]:
+        return accuracy_protocol(self._dataset, self._case.batch_size, self._metric)
+
+    @cached_property
+    def _pass(self) -> AccuracyPass:
+        return self._run(self._side, "images", self._dataset)
+
+    @cached_property
+    def _now(self) -> Scored:
+        return Scored(self._dataset, self._metric, self._pass.detections, self._pass.masks)
+
+    def _scored(self, found: Detections, masks: Detections | None = None) -> Scored:
         """Most runs repeat their baseline exactly, and are not matched twice."""
-        return self._now if found == self._pass.detections else evaluate(self._dataset.truth, found, self._metric)
+        same = found == self._pass.detections and masks is None and self._pass.masks is None
+        return self._now if same else Scored(self._dataset, self._metric, found, masks)
 
-    def _run(self, side: Side, activity: str, images: int | None = None) -> AccuracyPass:
-        total, servers = images or len(self._dataset.files), self._session.servers
+    def _run(self, side: Side, activity: str, dataset: Dataset, batch_size: int | None = None) -> AccuracyPass:
+        session, batch_size = self._session, batch_size or self._case.batch_size
+        key = side.model.name, side.device, batch_size, self._with_masks, id(dataset)
+        shared = side.role != "reference" and dataset is self._whole and session.is_parent(side.model)
+        if shared and key in session.parent_passes:
+            return session.parent_passes[key]
+        run = self._run_anew(side, activity, dataset, len(dataset.files), batch_size, self._with_masks)
+        if shared:
+            session.parent_passes[key] = run
+        return run
+
+    def _run_anew(
+        self, side: Side, activity: str, dataset: Dataset, images: int, batch_size: int, masks: bool
+    ) -> AccuracyPass:
+        servers = self._session.servers
         return run_model(
-            side, self._dataset, total, self._case.batch_size, servers, lambda done: self._update(activity, done, total)
+            side, dataset, images, batch_size, masks, servers, lambda done: self._update(activity, done, images)
         )
 
     def _require_signal(self, would_pass: bool) -> None:
         if would_pass:
-            say.require_signal(self._now, self._pass.reported, "Nothing was saved.")
+            say.require_signal(self._now.boxes, self._pass.reported, "Nothing was saved.")
+            require_mask_signal(self._now)

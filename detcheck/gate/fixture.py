@@ -10,8 +10,10 @@ import msgspec
 import pytest
 from rich.console import Console
 
-from detcheck.errors import DetcheckError
+from detcheck.errors import DetcheckError, OutOfMemoryError
 from detcheck.gate.accuracy import AccuracyGate
+from detcheck.gate.finding import Finding
+from detcheck.gate.memory import out_of_memory
 from detcheck.gate.replay import CLOCK
 from detcheck.gate.session import Case, Session
 from detcheck.gate.speed import SpeedGate
@@ -37,6 +39,7 @@ class Gate:
         """Fail unless this case's speed was compared and is within budget, or was recorded on request."""
 
         def measure(update: Update) -> AnyResult:
+            benchmark.skipped = True  # an error needs no warning that the fixture went unused
             if benchmark.disabled:
                 raise DetcheckError(
                     "Timing is switched off, by xdist or --benchmark-disable, so speed cannot be gated. Run without "
@@ -44,8 +47,10 @@ class Gate:
                 )
             result, samples_ms = SpeedGate(self._session, self._case, self._command(), update).run()
             if isinstance(result, SpeedResult):
+                benchmark.name += " (untrained)" * result.untrained
                 CLOCK.replay(benchmark, samples_ms)
-                benchmark.extra_info.update(msgspec.to_builtins(result.figures), verdict=str(result.verdict))
+                extra = {"verdict": str(result.verdict), "untrained": result.untrained}
+                benchmark.extra_info.update(msgspec.to_builtins(result.figures), **extra)
             return result
 
         return self._conclude("speed", SpeedResult, measure)
@@ -66,15 +71,30 @@ class Gate:
                 turn_at(case.device, lambda: update("waiting for another run to leave the device")),
             ):
                 update("loading")
-                result = measure(update)
+                try:
+                    result = measure(update)
+                except OutOfMemoryError as error:
+                    result = self._unmeasured(kind, out_of_memory(self._session, case, error), error.role == "now")
         except DetcheckError as error:
-            result = ErrorResult(case=case.id, kind=kind, verdict=Verdict.ERROR, explanation=(str(error),))
+            result = self._unmeasured(kind, Finding(Verdict.ERROR, [str(error)]))
         self.results.append(result)
         self._item.user_properties.append(("verdict", str(result.verdict)))
+        if result.verdict == Verdict.OUT_OF_MEMORY:
+            pytest.xfail(result.explanation[0])
         if not result.verdict.passes:
             pytest.fail(f"{result.verdict}: " + "\n".join(result.explanation), pytrace=False)
         assert isinstance(result, passing)
         return result
+
+    def _unmeasured(self, kind: str, finding: Finding, out_of_memory: bool = False) -> ErrorResult:
+        return ErrorResult(
+            case=self._case.id,
+            kind=kind,
+            verdict=finding.verdict,
+            explanation=tuple(finding.lines),
+            untrained=self._case.model.untrained,
+            out_of_memory=out_of_memory,
+        )
 
     @contextlib.contextmanager
     def _progress(self, label: str) -> Iterator[Update]:

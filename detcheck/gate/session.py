@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import shlex
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Literal
 
 from detcheck.data.dataset import SAMPLE, Dataset, open_dataset
 from detcheck.errors import DetcheckError
+from detcheck.measure.accuracy import AccuracyPass
+from detcheck.measure.conversion import converted
 from detcheck.measure.hardware import Device, Hardware, cpu_name, find_devices
 from detcheck.measure.processes import Servers
 from detcheck.measure.revision import Revision, unpacked
@@ -52,7 +55,9 @@ class Session:
         self.spare_seconds = 0.0  # of the time budgets that earlier cases did not use up
         self._cleanup = contextlib.ExitStack()
         self._datasets: dict[tuple[Path, str | None, int | None], Dataset] = {}
-        self._sides: dict[tuple[str, Device], tuple[Side, Side | None]] = {}
+        self.parent_passes: dict[tuple[object, ...], AccuracyPass] = {}  # so that its variants need not run it again
+        self._sides: dict[tuple[str, Device], Side] = {}
+        self._references: dict[tuple[str, Device], Side | None] = {}
         self._device_error: DetcheckError | None = None
         try:
             self.devices = find_devices(options.device)
@@ -85,14 +90,25 @@ class Session:
 
     def sides(self, case: Case) -> tuple[Side, Side | None]:
         """The working tree's model, and the one that runs beside it, if this run has such a reference."""
-        self.require_devices()
-        key = case.model.name, case.device
-        if key not in self._sides:
-            now = Side(case.model, self.options.root, case.device, python_of(case.model), self.options.import_paths)
-            run_build(now.model, now.python, [now.root, *now.import_paths])
-            now.file_digests  # noqa: B018  (a missing file is named before any worker starts)
-            self._sides[key] = now, self._reference(now)
-        return self._sides[key]
+        now, key = self._side(case.model, case.device), (case.model.name, case.device)
+        if key not in self._references:
+            reference = self._reference(dataclasses.replace(now, conversion=None))
+            self._references[key] = reference and converted(
+                reference, self.dataset(now.model), self._scratch, self.servers
+            )
+        return now, self._references[key]
+
+    def parent(self, case: Case) -> Side | None:
+        if (name := case.model.settings.parent) is None:
+            return None
+        return dataclasses.replace(self._side(self.models[name], case.device), role="parent")
+
+    def is_parent(self, model: Model) -> bool:
+        return any(each.settings.parent == model.name for each in self.models.values())
+
+    def expects_out_of_memory(self, case: Case) -> bool:
+        declared = case.model.settings.expect_out_of_memory.items()
+        return any(case.batch_size in sizes and self.hardware(case).is_named(name) for name, sizes in declared)
 
     def advise_recording(self, case: Case, command: str) -> list[str]:
         lines = []
@@ -106,6 +122,15 @@ class Session:
     def close(self) -> None:
         self.servers.close()
         self._cleanup.close()
+
+    def _side(self, model: Model, device: Device) -> Side:
+        self.require_devices()
+        if (model.name, device) not in self._sides:
+            side = Side(model, self.options.root, device, python_of(model), self.options.import_paths)
+            run_build(model, side.python, [side.root, *side.import_paths])
+            side.file_digests  # noqa: B018  (a missing file is named before any worker starts)
+            self._sides[model.name, device] = converted(side, self.dataset(model), self._scratch, self.servers)
+        return self._sides[model.name, device]
 
     def _reference(self, now: Side) -> Side | None:
         options = self.options
@@ -124,6 +149,10 @@ class Session:
         revision.require_own_files(now.model, model)
         revision.prove_own_code(now, reference, self.dataset(now.model).files[0], self.servers)
         return reference
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="detcheck-")))
 
     @cached_property
     def _revision(self) -> Revision:

@@ -1,10 +1,12 @@
 """The speed gate for one case."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
+from detcheck.gate.finding import Finding
+from detcheck.gate.parent import speed_against
 from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.session import Case, Session
 from detcheck.measure.figures import SpeedFigures, samples_ms, speed_figures
@@ -31,9 +33,7 @@ from detcheck.verdict.sequential import (
 
 
 @dataclass
-class _Outcome:
-    verdict: Verdict
-    lines: list[str] = field(default_factory=list)
+class _Outcome(Finding):
     before: SpeedFigures | None = None
     change: Change | None = None
 
@@ -54,7 +54,11 @@ class SpeedGate:
 
     def run(self) -> tuple[AnyResult, list[float]]:
         """Return the result and the timed calls, in milliseconds."""
-        outcome = self._against_stored() if self._reference is None else self._side_by_side()
+        as_variant, beside_parent = Finding(), None
+        if parent := self._session.parent(self._case):
+            on_trial = partial(self._update, "processes beside its parent")
+            as_variant, beside_parent = speed_against(self._session, self._case, parent, on_trial)
+        outcome = self._against_stored(as_variant.verdict.passes) if self._reference is None else self._side_by_side()
         if outcome.verdict == Verdict.INCONCLUSIVE:
             outcome.lines[:0] = ["The machine was too noisy to tell."]
             outcome.lines += explain.disturbances(self._trials)
@@ -64,17 +68,22 @@ class SpeedGate:
         if self._case.device.gpu is not None and not self._trials.health.available:
             outcome.lines.append("NVML cannot find this card, so throttling and other users would go unnoticed.")
         outcome.lines += advise(self._session, outcome.verdict, self._command, stored=self._reference is None)
-        case, lines = self._case, tuple(outcome.lines)
+        outcome.join(as_variant)
+        if self._trials.model and self._session.expects_out_of_memory(self._case):
+            outcome.lines.append("It fits here, although `expect_out_of_memory` says otherwise.")
+        case, lines, untrained = self._case, tuple(outcome.lines), self._case.model.untrained
         if not self._trials.model:
-            return ErrorResult(case=case.id, kind="speed", verdict=Verdict.INCONCLUSIVE, explanation=lines), []
+            verdict = Verdict.INCONCLUSIVE
+            return ErrorResult(case=case.id, kind="speed", verdict=verdict, explanation=lines, untrained=untrained), []
         result = SpeedResult(
             case=case.id,
             verdict=outcome.verdict,
             explanation=lines,
-            untrained=case.model.untrained,
+            untrained=untrained,
             figures=self._figures(),
             baseline_ms=None if outcome.before is None else outcome.before.mean_ms,
             change=outcome.change,
+            parent=beside_parent,
         )
         return result, samples_ms(self._trials.model)
 
@@ -86,12 +95,12 @@ class SpeedGate:
         before = speed_figures(reference, self._case.batch_size)
         return self._explained(decision, before, reference[0].under_test | self._machine)
 
-    def _against_stored(self) -> _Outcome:
+    def _against_stored(self, may_save: bool) -> _Outcome:
         session, case = self._session, self._case
         slot = session.store.speed(case.model.name, case.batch_size, self._hardware)
         protocol = speed_protocol(self._dataset, case.batch_size)
         refused = self._refusal(slot, protocol)
-        if will_save(session, slot):
+        if may_save and will_save(session, slot):
             return self._save(slot, protocol, refused)
         if refused is not None:
             self._evidence(0, 0).draw(needed=True)  # for the tables, and to find a model that cannot run at all

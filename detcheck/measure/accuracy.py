@@ -11,6 +11,7 @@ from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
 from detcheck.files import digest
 from detcheck.limits import MAX_DETECTIONS
+from detcheck.measure.masks import MaskCollector
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
 from detcheck.measure.worker.service import Found, Service
@@ -21,8 +22,12 @@ from detcheck.metrics.protocols import Protocol
 class AccuracyPass:
     reported: Reported
     detections: Detections  # those of the data set's classes
+    masks: Detections | None  # the same with their masks, where both the model and the data have them
+    gave_masks: bool
     classes: ClassJoin
     under_test: dict[str, str]
+    published: dict[str, float]
+    size_mib: float | None
 
 
 def accuracy_protocol(dataset: Dataset, batch_size: int, metric: Protocol) -> dict[str, str]:
@@ -35,24 +40,32 @@ def accuracy_protocol(dataset: Dataset, batch_size: int, metric: Protocol) -> di
 
 
 def run_model(
-    side: Side, dataset: Dataset, images: int, batch_size: int, servers: Servers, on_progress: Callable[[int], None]
+    side: Side,
+    dataset: Dataset,
+    images: int,
+    batch_size: int,
+    with_masks: bool,
+    servers: Servers,
+    on_progress: Callable[[int], None],
 ) -> AccuracyPass:
     """On the data set's first `images` images."""
     settings, files = side.model.settings, dataset.files[:images]
     with side.server(servers).worker(settings.hang_timeout) as worker:
-        names = worker.ask(Service.load, side.spec, side.device.kind).classes
-        if names is None:
+        loaded = worker.ask(Service.load, side.spec, side.device.kind)
+        if loaded.classes is None:
             raise DetcheckError(
                 "The model does not name its classes. Give the detector a `classes` attribute, or set "
                 f'classes = ["person", ...] in [models.{side.model.name}].'
             )
-        classes = join_classes(names, dataset.truth, settings.class_map)
+        classes = join_classes(loaded.classes, dataset.truth, settings.class_map)
         tables: list[Floats] = []
-        total = 0
+        total, masks = 0, MaskCollector(dataset, with_masks)
         for start in range(0, len(files), batch_size):
             batch = list(files[start : start + batch_size])
             # The last batch is filled up: the timed batches are full, and a static engine takes no other size.
-            tables += map(_table, worker.ask(Service.detect, (batch * batch_size)[:batch_size])[: len(batch)])
+            found = worker.ask(Service.detect, (batch * batch_size)[:batch_size], masks.wanted)[: len(batch)]
+            tables += map(_table, found)
+            masks.add(found, batch)
             if (total := total + sum(map(len, tables[start:]))) > MAX_DETECTIONS:
                 raise DetcheckError(
                     f"The model returned {total:,} detections on {len(tables):,} images, past the limit of "
@@ -61,9 +74,11 @@ def run_model(
             if start == 0:
                 worker.ask(Service.confirm_device)
             on_progress(start + len(batch))
-        under_test = side.under_test(worker)
+        under_test, size = side.under_test(worker), worker.ask(Service.footprint).size_mib
     reported = _reported(tables, classes)
-    return AccuracyPass(reported, reported.joined(), classes, under_test)
+    return AccuracyPass(
+        reported, reported.joined(), masks.joined(reported), masks.given, classes, under_test, loaded.published, size
+    )
 
 
 def _table(found: Found) -> Floats:

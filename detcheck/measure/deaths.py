@@ -5,6 +5,7 @@ import signal
 from detcheck.measure.worker.server import PACKAGE
 
 SHOWN_LINES = 15
+SIGKILL = 9
 
 
 def cause_of_death(status: int) -> str:
@@ -13,8 +14,13 @@ def cause_of_death(status: int) -> str:
     if number not in set(signal.Signals):
         return f"The worker exited with status {int(status)} before it answered."
     name = signal.Signals(number).name
-    hint = ", which is how the system ends a process that is out of memory" if name == "SIGKILL" else ""
+    hint = ", which is how the system ends a process that is out of memory" if was_killed(status) else ""
     return f"The worker was killed by {name}{hint}."
+
+
+def was_killed(status: int) -> bool:
+    """As the system kills for memory."""
+    return status in (-SIGKILL, 128 + SIGKILL)
 
 
 def last_output(printed: bytes) -> list[str]:

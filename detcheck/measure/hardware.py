@@ -51,6 +51,11 @@ class Hardware(msgspec.Struct, frozen=True):
     def accuracy_key(self) -> str:
         return self._key(self.cpu)
 
+    def is_named(self, words: str) -> bool:
+        """Whether these whole words are in the name of the runner, or of the processor that runs the model."""
+        names = (self.runner or "", self.gpu or f"{self.cpu} cpu")
+        return bool(slug(words)) and any(f"-{slug(words)}-" in f"-{slug(name)}-" for name in names)
+
     def described(self, driver: str | None) -> dict[str, str]:
         parts = {"cpu": self.cpu, "gpu": self.gpu, "driver": driver}
         return {name: value for name, value in parts.items() if value is not None}

@@ -17,8 +17,8 @@ from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 import psutil
 
-from detcheck.errors import DetcheckError
-from detcheck.measure.deaths import cause_of_death, last_output
+from detcheck.errors import DetcheckError, OutOfMemoryError
+from detcheck.measure.deaths import cause_of_death, last_output, was_killed
 from detcheck.measure.watchdog import Activity, Watchdog
 from detcheck.measure.worker.server import ENDED, GREETING
 from detcheck.measure.worker.service import Service
@@ -31,6 +31,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 # Left to itself, glibc hands memory back between calls or not, by the luck of the heap's layout. That luck is
 # worth a tenth of a call, and every worker of one server shares it.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}  # ONNX Runtime would report to Microsoft from every process
 POLL_S = 0.2
 KEPT_SERVERS = 5
 _CLOSED = object()
@@ -53,7 +54,7 @@ class Server:
     """A process that has imported a model's code, and hands out one fresh worker at a time."""
 
     def __init__(self, launch: Launch, role: str) -> None:
-        self._blame = "" if role == "now" else f"On the {role} side: "
+        self._role = role
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the server)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._forks: bool | None = None
@@ -68,7 +69,7 @@ class Server:
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 cwd=launch.root,
-                env=ALLOCATOR | dict(os.environ) | variables,
+                env=ALLOCATOR | NO_TELEMETRY | dict(os.environ) | variables,
             )
         except OSError as error:
             self._log.close()
@@ -107,7 +108,7 @@ class Server:
 
     def ask(self, method: Callable[[Service, *Arguments], Reply], *arguments: *Arguments) -> Reply:
         self._send((method, arguments))
-        reply: Reply = self._receive(loading=method.__name__ == "load")
+        reply: Reply = self._receive(loading=method.__name__ in ("load", "convert"))
         if reply == ENDED:
             self._fail(cause_of_death(0))
         return reply
@@ -175,13 +176,14 @@ class Server:
             if reply is _CLOSED:
                 self._report_death()
             if isinstance(reply, DetcheckError):
-                raise type(reply)(f"{self._blame}{reply}")
+                raise self._blamed(type(reply), str(reply))
             return reply
 
     def _report_death(self) -> NoReturn:
         with contextlib.suppress(psutil.TimeoutExpired):
             self._process.wait(self._timeout)
-        self._fail(cause_of_death(self._process.returncode or 0))
+        status = self._process.returncode or 0
+        self._fail(cause_of_death(status), OutOfMemoryError if was_killed(status) else DetcheckError)
 
     def _report_hang(self, complaint: str) -> NoReturn:
         if sys.platform != "win32":
@@ -189,9 +191,15 @@ class Server:
             time.sleep(POLL_S)
         self._fail(f"The worker hung: {complaint}. If the model needs that long, raise `hang_timeout` in the suite.")
 
-    def _fail(self, headline: str) -> NoReturn:
+    def _fail(self, headline: str, kind: type[DetcheckError] = DetcheckError) -> NoReturn:
         self._log.seek(max(0, self._printed() - 8000))
-        raise DetcheckError("\n".join([self._blame + headline, *last_output(self._log.read())]))
+        raise self._blamed(kind, "\n".join([headline, *last_output(self._log.read())]))
+
+    def _blamed(self, kind: type[DetcheckError], message: str) -> DetcheckError:
+        error = kind(message if self._role == "now" else f"On the {self._role} side: {message}")
+        if isinstance(error, OutOfMemoryError):
+            error.role = self._role
+        return error
 
     def _activity(self) -> Activity:
         cpu_s = 0.0

@@ -47,8 +47,8 @@ class Revision:
     def require_own_files(self, now: Model, then: Model) -> None:
         """Refuse a file that the revision lacks, or that both sides would read from the same place."""
         shared = _shared_paths(now)
-        current = {now.path(written).resolve() for written in _model_files(now)}
-        for written in _model_files(then):
+        current = {now.path(written).resolve() for written in now.declared_files}
+        for written in then.declared_files:
             path = then.path(written).resolve()
             if path not in shared and (not path.exists() or path in current):
                 raise self._not_held(written, now)
@@ -129,8 +129,3 @@ def _link_what_is_missing(link: Path, original: Path) -> None:
 
 def _shared_paths(model: Model) -> set[Path]:
     return {model.path(written).resolve() for written in model.settings.shared_files}
-
-
-def _model_files(model: Model) -> tuple[str, ...]:
-    kind, _, target = model.settings.source.partition(":")
-    return model.declared_files + ((target,) if kind == "hf" and model.path(target).is_dir() else ())

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 
 from detcheck.errors import DetcheckError
-from detcheck.files import digest
+from detcheck.files import digest, read_bytes
 from detcheck.measure.hardware import Device
 from detcheck.measure.processes import Launch, Server, Servers
 from detcheck.measure.worker.service import Service
-from detcheck.models.spec import ModelSpec
+from detcheck.models.spec import Conversion, ModelSpec
 from detcheck.suite import Model, Settings
 
 CONTROL = "python:detcheck.measure.worker.control:Control"
@@ -29,6 +29,7 @@ class Side:
     import_paths: tuple[Path, ...] = ()
     role: str = "now"  # sides that run at the same time need a server each
     swap: tuple[str, str] | None = None
+    conversion: Conversion | None = None
 
     @cached_property
     def spec(self) -> ModelSpec:
@@ -36,9 +37,10 @@ class Side:
         source, options = settings.source, model.factory_options
         if settings.weights is not None and not model.untrained:
             options["weights"] = str(model.path(settings.weights))
-        if source.startswith("hf:") and (folder := model.path(source.removeprefix("hf:"))).is_dir():
-            source = f"hf:{folder}"
-        return ModelSpec(source, options, settings.classes)
+        if model.local_source is not None:
+            source = f"{source.partition(':')[0]}:{model.path(model.local_source).absolute()}"
+        mode = settings.compile if isinstance(settings.compile, str) else "default" if settings.compile else None
+        return ModelSpec(source, options, model.classes, mode, self.conversion)
 
     def server(self, servers: Servers) -> Server:
         threads = self.model.settings.threads
@@ -58,6 +60,10 @@ class Side:
         settings = self.model.settings
         written = {"source": settings.source, "threads": settings.threads, **self.model.factory_options}
         written |= {f"class_map {old}": new for old, new in settings.class_map.items()}
+        written |= {key: value for key in ("precision", "compile", "export") if (value := getattr(settings, key))}
+        if self.conversion is not None and (images := self.conversion.calibration):
+            content = digest(*(read_bytes(Path(each.path)) for each in images))
+            written["calibration"] = f"{self.conversion.percentile or 'max'} on {len(images)} images, {content}"
         found = worker.ask(Service.fingerprint, str(self.root))
         return {name: str(value) for name, value in written.items()} | self.file_digests | found
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from detcheck.data.coco_classes import IDS
 from detcheck.data.columns import Detections, Floats, Id, Reported, Truth, rows_by_key
 from detcheck.metrics.protocols import Coco
 from detcheck.metrics.scores import Evaluation, evaluate
@@ -15,7 +16,6 @@ MIN_GAIN = 0.02
 MIN_RELATIVE_GAIN = 0.2
 MAX_FRACTION = 2  # no pixel coordinates stay under it
 
-_COCO_IDS = [each for each in range(1, 91) if each not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 _EIGHTY = "The labels count COCO's 80 classes from {}, but are read as its ids, which run to 90 with gaps (91 slots)."
 _NINETY_ONE = (
     "The labels are COCO's ids, which run to 90 with gaps (91 slots), but are read as counting its 80 classes."
@@ -23,8 +23,8 @@ _NINETY_ONE = (
 RENUMBERINGS: list[tuple[str, Callable[[int], int | None]]] = [
     ("The labels are shifted by one: each is one too high.", lambda number: number - 1),
     ("The labels are shifted by one: each is one too low.", lambda number: number + 1),
-    *((_EIGHTY.format(first), dict(enumerate(_COCO_IDS, first)).get) for first in (0, 1)),
-    *((_NINETY_ONE, {each: at for at, each in enumerate(_COCO_IDS, first)}.get) for first in (0, 1)),
+    *((_EIGHTY.format(first), dict(enumerate(IDS, first)).get) for first in (0, 1)),
+    *((_NINETY_ONE, {each: at for at, each in enumerate(IDS, first)}.get) for first in (0, 1)),
 ]
 # From a box as it was read, as two pairs of numbers, to its true corner and size.
 LAYOUTS: Mapping[str, Callable[[Floats, Floats], tuple[Floats, Floats]]] = {

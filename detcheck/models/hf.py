@@ -1,16 +1,19 @@
 """`hf:NAME_OR_FOLDER`: an object-detection model of the transformers library."""
 
-from collections.abc import Mapping
+import inspect
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from detcheck.data.images import Pixels
 from detcheck.errors import DetcheckError
+from detcheck.models import checkpoints
+from detcheck.models.frame import Result, StagedDetector, limited, scaled_sides
 from detcheck.models.spec import Factory
-from detcheck.models.staged import StagedDetector
 
 try:
     import timm  # noqa: F401  (most backbones need it, and here its import is paid once for all processes)
+    import transformers
     from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection, PreTrainedModel
 except ModuleNotFoundError as error:
     raise DetcheckError(f"hf: models need {error.name}. Install it: pip install transformers timm") from None
@@ -31,16 +34,23 @@ class HuggingFaceDetector(StagedDetector):
         precision: str = "fp32",
         input_size: int | None = None,
         score_threshold: float = 0.0,
+        top_k: int | None = None,
     ) -> None:
         try:
             self._processor = AutoImageProcessor.from_pretrained(name)
-            model = _untrained(name) if weights == "none" else _pretrained(weights or name)
-        except (OSError, ValueError) as error:
+            model = _untrained(name) if weights == "none" else _trained(name, weights or name)
+        except (OSError, ValueError, RuntimeError) as error:
             raise DetcheckError(f"Cannot load hf:{name}: {error}") from None
         super().__init__(model, device, precision)
         self.classes = model.config.id2label
-        self._resize = {} if input_size is None else {"size": _scaled(dict(self._processor.size), input_size)}
-        self._score_threshold = score_threshold
+        self._resize = {}
+        if input_size is not None:
+            sides = {key: value for key, value in dict(self._processor.size).items() if value}
+            self._resize = {"size": dict(zip(sides, scaled_sides(list(sides.values()), input_size), strict=True))}
+        self._select = partial(self._processor.post_process_object_detection, threshold=score_threshold)
+        if top_k is not None and "top_k" in inspect.signature(self._select).parameters:
+            self._select = partial(self._select, top_k=top_k)
+        self._top_k = top_k
 
     def preprocess(self, images: list[Pixels]) -> tuple[Any, Sizes]:
         inputs = self._processor(images, return_tensors="pt", input_data_format="channels_last", **self._resize)
@@ -50,17 +60,24 @@ class HuggingFaceDetector(StagedDetector):
         inputs, sizes = batch
         return self.infer(**inputs), sizes
 
-    def postprocess(self, outputs: tuple[Any, Sizes]) -> list[Mapping[str, Any]]:
+    def postprocess(self, outputs: tuple[Any, Sizes]) -> list[Result]:
         raw, sizes = outputs
         raw.logits, raw.pred_boxes = raw.logits.float(), raw.pred_boxes.float()
-        return list(self._processor.post_process_object_detection(raw, self._score_threshold, sizes))
+        return [limited(each, None, self._top_k) for each in self._select(raw, target_sizes=sizes)]
 
 
-def _pretrained(name: str) -> PreTrainedModel:
+def _trained(name: str, weights: str) -> PreTrainedModel:
     model: PreTrainedModel
-    model, report = AutoModelForObjectDetection.from_pretrained(name, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise DetcheckError(f"The checkpoint {name} lacks {len(missing)} tensors, such as {missing[0]}.")
+    if Path(weights).is_file():
+        config, state = AutoConfig.from_pretrained(name), checkpoints.tensors_of(checkpoints.read(Path(weights)))
+        kind: Any = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
+        model, report = kind.from_pretrained(None, config=config, state_dict=state, output_loading_info=True)
+    else:
+        model, report = AutoModelForObjectDetection.from_pretrained(weights, output_loading_info=True)
+    # What a publisher left beside a model's own tensors is no sign of a wrong file.
+    checkpoints.require_fit(
+        weights, report["missing_keys"], report["unexpected_keys"] if Path(weights).is_file() else ()
+    )
     return model
 
 
@@ -69,9 +86,3 @@ def _untrained(name: str) -> PreTrainedModel:
     config.use_pretrained_backbone = False
     model: PreTrainedModel = AutoModelForObjectDetection.from_config(config)  # type: ignore[no-untyped-call]
     return model
-
-
-def _scaled(size: dict[str, int | None], input_size: int) -> dict[str, int]:
-    """The processor's own resizing rule, scaled so that its shortest side is `input_size`."""
-    sides = {key: value for key, value in size.items() if value}
-    return {key: round(value * input_size / min(sides.values())) for key, value in sides.items()}

@@ -18,12 +18,13 @@ class Output(NamedTuple):
     boxes: NDArray[Any]  # (N, 4) xyxy pixels
     scores: NDArray[Any]  # (N,)
     labels: NDArray[Any]  # (N,)
+    masks: Any  # as the model gave them, if it did: only scoring fetches them
 
 
 def to_host(results: Any) -> list[Output]:
     """Part of the timed call, so it does nothing but fetch."""
     try:
-        return [Output(*[_array(result[field]) for field in FIELDS]) for result in results]
+        return [Output._make([*(array(each[field]) for field in FIELDS), _extra(each, "masks")]) for each in results]
     except (KeyError, IndexError, TypeError, ValueError) as error:
         problem = f"has no {error}" if isinstance(error, KeyError) else f"cannot be read ({error})"
         raise DetcheckError(f"The model's output, a {type(results).__name__}, {problem}. {CONTRACT}") from None
@@ -40,7 +41,7 @@ def check(outputs: Sequence[Output], images: Sequence[str], classes: Mapping[int
             raise DetcheckError(f"The model returned {problem} for the image {image}.")
 
 
-def _array(values: Any) -> Any:
+def array(values: Any) -> Any:
     if not hasattr(values, "detach"):
         return np.asarray(values)
     try:
@@ -49,15 +50,19 @@ def _array(values: Any) -> Any:
         return values.float().numpy(force=True)
 
 
+def _extra(result: Any, field: str) -> Any:
+    return result.get(field) if isinstance(result, Mapping) else None
+
+
 def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:
-    boxes, scores, labels = output
+    boxes, scores, labels = output[: len(FIELDS)]
     if not (boxes.size or scores.size or labels.size):
         return None
     if boxes.shape != (scores.size, 4) or not scores.shape == labels.shape == (scores.size,):
         return f"boxes {boxes.shape}, scores {scores.shape} and labels {labels.shape}, not (N, 4), (N,) and (N,),"
     if scores.size > MAX_BOXES_AN_IMAGE:
         return f"{scores.size:,} detections, past the limit of {MAX_BOXES_AN_IMAGE:,},"
-    for field, values in zip(FIELDS, output, strict=True):
+    for field, values in zip(FIELDS, output, strict=False):
         if values.dtype.kind not in "iuf":
             return f"{field} that are not numbers, such as {values.flat[0]!r},"
         if not np.isfinite(values).all():

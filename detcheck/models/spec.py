@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from detcheck.data.images import Pixels
+from detcheck.data.images import ImageFile, Pixels
 from detcheck.errors import DetcheckError
 
 Detector = Callable[[list[Pixels]], Sequence[Mapping[str, Any]]]
@@ -14,10 +14,22 @@ Factory = Callable[..., Detector]
 
 
 @dataclass(frozen=True)
+class Conversion:
+    """Where a variant's ONNX graphs lie, and how they are calibrated."""
+
+    exports: str
+    quantised: str | None = None
+    calibration: tuple[ImageFile, ...] = ()
+    percentile: float | None = None
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     source: str
     options: dict[str, Any] = field(default_factory=dict)
     classes: tuple[str, ...] | None = None
+    compile_mode: str | None = None
+    conversion: Conversion | None = None
 
 
 def import_factory(source: str) -> Factory:
@@ -37,6 +49,12 @@ def build(factory: Factory, spec: ModelSpec, device: str) -> Detector:
     if not callable(detector):
         raise DetcheckError(f"{spec.source} returned {type(detector).__name__}, not a callable detector.")
     return detector
+
+
+def described(detector: Detector, attribute: str) -> dict[str, Any]:
+    """An optional table that a detector offers about itself."""
+    table = getattr(detector, attribute, None)
+    return dict(table) if isinstance(table, Mapping) else {}
 
 
 def class_names(detector: Detector, spec: ModelSpec) -> dict[int, str] | None:

@@ -19,14 +19,16 @@ MOST_NAMED = 5
 UNREPEATABLE_SHARE = 1 / 3  # of the budget
 
 
-def headline(before: Scores, now: Evaluation, budget: float, collapsed: Sequence[str]) -> Iterator[str]:
+def headline(
+    before: Scores, now: Evaluation, budget: float, collapsed: Sequence[str], metric: str = "mAP"
+) -> Iterator[str]:
     after, objects = now.scores, now.objects_by_class
     change = after.mAP - before.mAP
     if abs(change) < VISIBLE:
-        yield f"mAP stayed at {points(after.mAP)}; the budget is {budget:g}."
+        yield f"{metric} stayed at {points(after.mAP)}; the budget is {budget:g}."
     else:
         yield (
-            f"mAP {'rose' if change > 0 else 'fell'} from {points(before.mAP)} to {points(after.mAP)} "
+            f"{metric} {'rose' if change > 0 else 'fell'} from {points(before.mAP)} to {points(after.mAP)} "
             f"({signed(change)} points); the budget is {budget:g}."
         )
     if not len(now.matches.detections):
@@ -36,7 +38,8 @@ def headline(before: Scores, now: Evaluation, budget: float, collapsed: Sequence
             f"{name} {points(before.ap_by_class[name])} -> {points(after.ap_by_class[name])} on {objects[name]} objects"
             for name in collapsed
         ]
-        yield f"{counted(len(named), 'class')} collapsed, which fails whatever mAP does: {listing(named, MOST_NAMED)}."
+        count = counted(len(named), "class")
+        yield f"{count} collapsed, which fails whatever {metric} does: {listing(named, MOST_NAMED)}."
 
 
 def causes(found: Sequence[str]) -> list[str]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.measure.figures import SpeedFigures, samples_ms
 from detcheck.measure.speed import Trials
-from detcheck.report.terminal import interval, number
+from detcheck.report.scores import number
+from detcheck.report.terminal import interval
 from detcheck.text import counted, listing
 from detcheck.verdict.budgets import differences
 from detcheck.verdict.change import Change, Statistic

@@ -15,6 +15,10 @@ def signed(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:+z.2f}"
 
 
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
+
+
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = "") -> Table:
     built = Table(
         title=title,

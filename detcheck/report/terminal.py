@@ -1,6 +1,6 @@
 """The tables that close a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -9,7 +9,9 @@ from rich.text import Text
 from detcheck.measure.figures import SpeedFigures
 from detcheck.report.accuracy import VISIBLE, span
 from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
-from detcheck.report.scores import points, signed, table
+from detcheck.report.scores import number, points, signed, table
+from detcheck.report.variants import variants_table
+from detcheck.verdict import Verdict
 from detcheck.verdict.change import Change
 
 NOTABLE_MACHINE_CHANGE = 0.02
@@ -20,11 +22,13 @@ def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
         yield _latency(timed)
         yield _breakdown(timed)
     scored = [result for result in results if isinstance(result, AccuracyResult)]
-    for keys in dict.fromkeys(tuple(each.scores) for each in scored):
-        rows = ([_name(each), *map(points, each.scores.values())] for each in scored if tuple(each.scores) == keys)
-        yield table("Accuracy", ["case", *keys], rows)
+    yield from _accuracy("Accuracy", "boxes", [(each, each.scores) for each in scored])
+    yield from _accuracy(
+        "Accuracy of masks", "masks", [(each, each.mask_scores) for each in scored if each.mask_scores]
+    )
+    yield from variants_table(results)
     # A failure has explained itself above.
-    notes = [f"{_label(each)}: {line}" for each in results if each.verdict.passes for line in each.explanation]
+    notes = [f"{_label(each)}: {line}" for each in results if _is_green(each) for line in each.explanation]
     notes += _batch_dependence(scored)
     if notes:
         yield Text("\n".join(notes))
@@ -35,8 +39,24 @@ def interval(change: Change) -> str:
     return f"{change.estimate:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
 
 
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
+def _is_green(result: AnyResult) -> bool:
+    return result.verdict.passes or result.verdict == Verdict.OUT_OF_MEMORY
+
+
+def _accuracy(
+    title: str, kind: str, scored: Sequence[tuple[AccuracyResult, Mapping[str, float | None]]]
+) -> Iterator[Table]:
+    for keys in dict.fromkeys(tuple(scores) for _, scores in scored):
+        alike = [(each, scores) for each, scores in scored if tuple(scores) == keys]
+        rows = [[each.shown_name, *map(points, scores.values())] for each, scores in alike]
+        if not any(kind in each.published for each, _ in alike):
+            yield table(title, ["case", *keys], rows)
+            continue
+        for row, (each, _) in zip(rows, alike, strict=True):
+            row.insert(1, points(each.published.get(kind)) + "!" * (kind in each.unlike_published))
+        flagged = any(kind in each.unlike_published for each, _ in alike)
+        caption = "published: mAP on all of COCO val2017" + "; ! marks one that this run of it did not meet" * flagged
+        yield table(title, ["case", "published", *keys], rows, caption)
 
 
 def _batch_dependence(results: Sequence[AccuracyResult]) -> Iterator[str]:
@@ -61,7 +81,7 @@ def _latency(results: Sequence[SpeedResult]) -> Table:
         "sustained_fps",
     )
     headers = ["case", "mean", "p50", "p95", "p99", "max", "an image", "images/s", "95% fps", "samples"]
-    rows = ([_name(each), *_cells(each.figures, names), str(each.figures.samples)] for each in results)
+    rows = ([each.shown_name, *_cells(each.figures, names), str(each.figures.samples)] for each in results)
     marked = any(each.figures.undersampled for each in results)
     return table("Speed, ms a batch", headers, rows, "* too few samples to trust" if marked else "")
 
@@ -78,7 +98,7 @@ def _breakdown(results: Sequence[SpeedResult]) -> Table:
         "size MiB": "size_mib",
         "peak MiB": "peak_mib",
     }
-    rows = ([_name(each), *_cells(each.figures, list(columns.values()))] for each in results)
+    rows = ([each.shown_name, *_cells(each.figures, list(columns.values()))] for each in results)
     return table("Start-up, stages and memory; ms unless marked", ["case", *columns], rows)
 
 
@@ -100,19 +120,17 @@ def _verdict_row(result: AnyResult) -> list[str | Text]:
             baseline = f"{points(result.baseline_map)} mAP"
             change = signed((result.scores["mAP"] or 0) - result.baseline_map)
             change += f" ({span(result.comparison.summary['mAP'])})" if result.comparison else ""
+    elif result.out_of_memory:
+        now = "out of memory"
     return [
         _label(result),
         baseline,
         now,
         change,
-        Text(result.verdict, "green" if result.verdict.passes else "red"),
+        Text(result.verdict, "green" if result.verdict.passes else "yellow" if _is_green(result) else "red"),
     ]
-
-
-def _name(result: AnyResult) -> str:
-    return f"{result.case} (untrained)" if result.untrained else result.case
 
 
 def _label(result: AnyResult) -> str:
     kind = "speed" if isinstance(result, SpeedResult) else "accuracy"
-    return f"{result.kind if isinstance(result, ErrorResult) else kind} {_name(result)}"
+    return f"{result.kind if isinstance(result, ErrorResult) else kind} {result.shown_name}"

@@ -32,18 +32,36 @@ class SpeedBaseline(Baseline, frozen=True, kw_only=True):
     trials: Annotated[list[Trial], Meta(min_length=LOOKS[0])]
 
 
+class MaskScores(msgspec.Struct, frozen=True, kw_only=True):
+    outlines: str  # a digest of the annotated masks
+    scores: dict[str, Score]
+    ap_by_class: dict[str, Score]
+    recall_by_class: dict[str, Score]
+
+    def __post_init__(self) -> None:
+        _require_map(self.scores)
+
+    def as_scores(self) -> Scores:
+        return Scores(self.scores, self.ap_by_class, self.recall_by_class)
+
+
 class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
     scores: dict[str, Score]
     ap_by_class: dict[str, Score]
     recall_by_class: dict[str, Score] | UnsetType = UNSET
     detections: Annotated[str, Meta(pattern=r"^detections-[0-9a-f]+\.npz$")] | None = None
+    masks: MaskScores | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        if self.scores.get("mAP") is None:
-            raise ValueError("`scores` does not hold mAP")
+        _require_map(self.scores)
 
     def as_scores(self) -> Scores:
         return Scores(self.scores, self.ap_by_class, self.recall_by_class or {})
+
+
+def _require_map(scores: dict[str, Score]) -> None:
+    if scores.get("mAP") is None:
+        raise ValueError("`scores` does not hold mAP")
 
 
 B = TypeVar("B", bound=Baseline)

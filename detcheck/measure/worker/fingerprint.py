@@ -4,13 +4,17 @@ import contextlib
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from detcheck.files import digest
 from detcheck.measure.worker.device import MIB, tensors
 
-LIBRARIES = ("numpy", "PIL", "cv2", "torch", "torchvision", "transformers", "timm", "onnxruntime", "tensorrt")
+LIBRARIES = (
+    *("numpy", "PIL", "cv2", "torch", "torchvision", "transformers", "timm", "onnxruntime", "tensorrt"),
+    *("mmcv", "mmdet", "mmengine", "mmyolo", "ultralytics"),
+)
 VARIABLES = (
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"),
     *(
@@ -27,8 +31,15 @@ VARIABLES = (
 HARNESS = Path(__file__).parents[2]
 
 
-def size_mib(module: Any) -> float | None:
-    return sum(tensor.numel() * tensor.element_size() for tensor in tensors(module)) / MIB or None
+def size_mib(module: Any, replaced: Sequence[tuple[Any, Path]]) -> float | None:
+    """A network that a graph has replaced counts as that graph's weights."""
+    unused = {id(tensor) for network, _ in replaced for tensor in tensors(network)}
+    size = sum(tensor.numel() * tensor.element_size() for tensor in tensors(module) if id(tensor) not in unused)
+    if replaced:
+        from detcheck.models.onnx.runtime import weight_bytes
+
+        size += sum(weight_bytes(path) for _, path in replaced)
+    return size / MIB or None
 
 
 def fingerprint(module: Any, root: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Import a model's code once, then fork a process for each measurement and answer requests in it."""
 
+import contextlib
 import ctypes
 import faulthandler
 import os
@@ -81,6 +82,8 @@ def main() -> None:
 
 def _serve(pipe: Pipe, service: Service) -> None:
     _die_with_parent()
+    with contextlib.suppress(OSError):  # when memory runs out, Linux should end this process and not pytest
+        Path("/proc/self/oom_score_adj").write_text("1000")
     pipe.send(os.getpid())
     while (request := pipe.receive()) is not None:
         method, arguments = request

@@ -2,17 +2,23 @@
 
 import random
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from detcheck.data.images import ImageFile, Pixels, decode
+from detcheck.errors import DetcheckError
 from detcheck.measure.worker import fingerprint
 from detcheck.measure.worker.device import DEVICES, peak_host_memory_mib
+from detcheck.measure.worker.stages import stage_ms
 from detcheck.measure.worker.timing import Lap, timed
 from detcheck.models import outputs
-from detcheck.models.spec import Factory, ModelSpec, build, class_names
+from detcheck.models.masks import run_lengths
+from detcheck.models.spec import Detector, Factory, ModelSpec, build, class_names, described
+from detcheck.models.variants import compile_networks
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Loaded:
     classes: dict[int, str] | None
     import_s: float
     build_s: float
+    published: dict[str, float] = field(default_factory=dict)  # AP points, of boxes and of masks
 
 
 @dataclass(frozen=True)
@@ -36,26 +43,46 @@ class Found:
     xyxy: list[list[float]]
     scores: list[float]
     labels: list[int]
+    masks: list[list[int]] | str | None = None  # run lengths, or what is wrong with them
 
 
 class Service:
     def __init__(self, factory: Factory, import_s: float) -> None:
         self._factory = factory
         self._import_s = import_s
+        self._replaced: Sequence[tuple[Any, Path]] = ()  # torch networks, and the graphs that run in their place
         self._batches: list[tuple[list[Pixels], list[str]]] = []
 
     def load(self, spec: ModelSpec, device: str) -> Loaded:
         self._device = DEVICES[device]()
         _seed()
-        self._detector, lap = timed(lambda _: build(self._factory, spec, device), None, self._sync)
+        self._spec = spec
+        self._detector, lap = timed(self._build, device, self._sync)
         self._module = getattr(self._detector, "module", self._detector)
         self._classes = class_names(self._detector, spec)
         _seed()
-        return Loaded(self._classes, self._import_s, lap.ms / 1000)
+        return Loaded(self._classes, self._import_s, lap.ms / 1000, described(self._detector, "published"))
 
-    def detect(self, files: list[ImageFile]) -> list[Found]:
-        found, _ = self._call([decode(file) for file in files], [file.path for file in files])
-        return [Found(each.boxes.tolist(), each.scores.tolist(), each.labels.tolist()) for each in found]
+    def convert(self, spec: ModelSpec, examples: list[ImageFile], device: str) -> None:
+        """Make the graphs that later processes of this spec open."""
+        from detcheck.models.variants import graphs
+
+        assert spec.conversion is not None
+        _seed()
+        graphs.make(build(self._factory, spec, "cpu"), spec.conversion, examples, device)
+
+    def detect(self, files: list[ImageFile], with_masks: bool) -> list[Found]:
+        images = [decode(file) for file in files]
+        found, _ = self._call(images, [file.path for file in files])
+        return [
+            Found(
+                each.boxes.tolist(),
+                each.scores.tolist(),
+                each.labels.tolist(),
+                _masks(each, image) if with_masks else None,
+            )
+            for each, image in zip(found, images, strict=True)
+        ]
 
     def hold(self, files: list[ImageFile]) -> float:
         """Decode one more batch to be timed, and return the milliseconds that took."""
@@ -67,14 +94,7 @@ class Service:
         return [self._call(*self._fresh(batch))[1] for batch in batches]
 
     def time_stages(self, batch: int) -> list[float] | None:
-        model: Any = self._detector
-        try:
-            inputs, preprocess = timed(model.preprocess, self._fresh(batch)[0], self._sync)
-            raw, forward = timed(model.forward, inputs, self._sync)
-            _, postprocess = timed(lambda each: outputs.to_host(model.postprocess(each)), raw, self._sync)
-        except Exception:  # the whole call works, so these methods are absent or mean something else
-            return None
-        return [preprocess.ms, forward.ms, postprocess.ms]
+        return stage_ms(self._detector, self._fresh(batch)[0], self._sync)
 
     def invoke(self, method: str, *arguments: Any) -> Any:
         """For what is loaded as a detector but is none."""
@@ -82,6 +102,8 @@ class Service:
 
     def confirm_device(self) -> None:
         self._device.confirm(self._module)
+        if self._spec.compile_mode is not None and not self.compilations():
+            raise DetcheckError("`compile` is set, but torch.compile built no graph. Is TORCHDYNAMO_DISABLE set?")
 
     def compilations(self) -> int:
         """How many graphs torch.compile has built so far."""
@@ -89,11 +111,24 @@ class Service:
         return int(dynamo.counters["stats"]["unique_graphs"]) if dynamo else 0
 
     def footprint(self) -> Footprint:
-        size = fingerprint.size_mib(self._module)
+        stated = getattr(self._detector, "size_mib", None)
+        size = float(stated) if isinstance(stated, int | float) else fingerprint.size_mib(self._module, self._replaced)
         return Footprint(size, peak_host_memory_mib(), self._device.peak_memory_mib())
 
     def fingerprint(self, root: str) -> dict[str, str]:
-        return fingerprint.fingerprint(self._module, root)
+        stated = {str(name): str(value) for name, value in described(self._detector, "under_test").items()}
+        return stated | fingerprint.fingerprint(self._module, root)
+
+    def _build(self, device: str) -> Detector:
+        spec = self._spec
+        detector = build(self._factory, spec, device)
+        if spec.compile_mode is not None:
+            compile_networks(detector, spec.compile_mode)
+        if spec.conversion is not None:
+            from detcheck.models.variants import graphs
+
+            self._replaced = graphs.install(detector, spec.conversion, device)
+        return detector
 
     def _call(self, images: list[Pixels], names: list[str]) -> tuple[list[outputs.Output], Lap]:
         """The one pipeline that is both timed and scored."""
@@ -108,6 +143,13 @@ class Service:
 
     def _sync(self) -> None:
         self._device.synchronize()
+
+
+def _masks(output: outputs.Output, image: Pixels) -> list[list[int]] | str | None:
+    try:
+        return None if output.masks is None else run_lengths(output.masks, output.scores.size, *image.shape[:2])
+    except ValueError as error:
+        return str(error)
 
 
 def _seed() -> None:

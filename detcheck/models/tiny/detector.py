@@ -11,11 +11,11 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from detcheck.data.images import Pixels
-from detcheck.models.staged import StagedDetector
+from detcheck.models import checkpoints
+from detcheck.models.frame import StagedDetector
 from detcheck.models.tiny.network import CLASSES, INPUT_SIZE, TinyNetwork
 
 WEIGHTS = str(Path(__file__).with_name("weights.pt"))
-MAX_DETECTIONS = 100
 
 
 class TinyDetector(StagedDetector):
@@ -29,14 +29,16 @@ class TinyDetector(StagedDetector):
         input_size: int = INPUT_SIZE,
         score_threshold: float = 0.05,
         nms_threshold: float = 0.5,
+        top_k: int = 100,
     ) -> None:
         network = TinyNetwork()
         if weights != "none":
-            network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+            checkpoints.load_into(network, checkpoints.read(Path(weights)), weights)
         super().__init__(network, device, precision)
         self._input_size = input_size
         self._score_threshold = score_threshold
         self._nms_threshold = nms_threshold
+        self._top_k = top_k
 
     def preprocess(self, images: list[Pixels]) -> tuple[Tensor, Tensor]:
         size = (self._input_size, self._input_size)
@@ -57,5 +59,5 @@ class TinyDetector(StagedDetector):
     def _select(self, boxes: Tensor, class_scores: Tensor) -> Mapping[str, Any]:
         cells, labels = torch.nonzero(class_scores > self._score_threshold, as_tuple=True)
         boxes, scores = boxes[cells], class_scores[cells, labels]
-        kept = batched_nms(boxes, scores, labels, self._nms_threshold)[:MAX_DETECTIONS]
+        kept = batched_nms(boxes, scores, labels, self._nms_threshold)[: self._top_k]
         return {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}

@@ -1,0 +1,43 @@
+"""Variants beside their parents."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.table import Table
+
+from detcheck.report.results import AccuracyResult, AnyResult, ParentSpeed, SpeedResult
+from detcheck.report.scores import number, points, signed, table
+from detcheck.verdict.parent import ParentBudgets
+
+HEADERS = ("case", "parent", "images", "mAP", "change", "kept", "ms", "speed-up", "MiB")
+
+
+def variants_table(results: Sequence[AnyResult]) -> Iterator[Table]:
+    rows: dict[str, dict[str, str]] = {}
+    for each in results:
+        if isinstance(each, SpeedResult | AccuracyResult) and each.parent is not None:
+            row = rows.setdefault(each.case, {"case": each.shown_name, "parent": each.parent.name})
+            size = each.figures.size_mib if isinstance(each, SpeedResult) else each.size_mib
+            row["MiB"] = f"{number(each.parent.size_mib)} -> {number(size)}"
+        if isinstance(each, SpeedResult) and (timed := each.parent):
+            row |= {"ms": f"{number(timed.parent_ms)} -> {number(timed.own_ms)}", "speed-up": speedup(timed)}
+        if isinstance(each, AccuracyResult) and (scored := each.parent):
+            own = each.scores["mAP"] or 0
+            row |= {"images": str(each.images), "mAP": f"{points(scored.mAP)} -> {points(own)}"}
+            row |= {"change": signed(own - scored.mAP), "kept": f"{own / scored.mAP:.1%}"}
+    if rows:
+        yield table(
+            "From parent to variant", HEADERS, ([row.get(key, "-") for key in HEADERS] for row in rows.values())
+        )
+
+
+def speedup(timed: ParentSpeed) -> str:
+    return f"{timed.speedup:.2f}x ({timed.low:.2f} to {timed.high:.2f})"
+
+
+def lost_accuracy(metric: str, parent: str, before: float, now: float, budgets: ParentBudgets) -> str:
+    limits = [f"{budgets.max_drop:g} points"] if budgets.max_drop is not None else []
+    limits += [f"{100 * budgets.min_share:g}% kept"] if budgets.min_share is not None else []
+    return (
+        f"Against its parent {parent}, {metric} fell from {points(before)} to {points(now)} "
+        f"({signed(now - before)} points, {now / before:.1%} kept); the budget is {' and '.join(limits)}."
+    )

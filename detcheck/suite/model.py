@@ -1,0 +1,126 @@
+"""One model of a suite, and every key that it may have."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from detcheck.data.coco_classes import NUMBERINGS
+from detcheck.limits import DEFAULT_MAP_DROP, MAX_BOXES_AN_IMAGE
+
+FACTORY_KEYS = ("weights", "precision", "input_size", "score_threshold", "nms_threshold", "top_k")
+
+Count = Annotated[int, Meta(ge=1)]
+BatchSize = Annotated[int, Meta(ge=1, le=4096)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Share = Annotated[float, Meta(gt=0, lt=1)]
+Points = Annotated[float, Meta(ge=0, le=100)]
+Ratio = Annotated[float, Meta(gt=0, le=1000)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """Every key of the suite file. docs/suite.md explains them."""
+
+    source: str
+    data: str = "sample"
+    split: str | None = None
+    images: Count | None = None
+    protocol: Literal["coco", "voc"] = "coco"
+    max_detections: Annotated[int, Meta(ge=1, le=MAX_BOXES_AN_IMAGE)] | None = None
+    classes: tuple[str, ...] | Literal["coco80", "coco91"] | None = None
+    class_map: dict[str, str] = {}
+    batch_sizes: Annotated[tuple[BatchSize, ...], Meta(min_length=1)] = (1,)
+    accuracy_batch_sizes: tuple[BatchSize, ...] | None = None
+
+    max_slowdown: Share = 0.05
+    max_map_drop: Points = DEFAULT_MAP_DROP
+    max_p95_slowdown: Share | None = None
+    max_memory_growth: Share | None = None
+
+    keep_detections: bool = True
+    masks: bool = True
+    published_map: Points | None = None
+    published_mask_map: Points | None = None
+    expect_out_of_memory: dict[str, tuple[BatchSize, ...]] = {}
+
+    parent: str | None = None
+    max_map_drop_from_parent: Points | None = None
+    min_map_share_of_parent: Annotated[float, Meta(gt=0, le=1)] | None = None
+    min_speedup_over_parent: Ratio | None = None
+    max_size_share_of_parent: Annotated[float, Meta(gt=0, le=2)] | None = None
+
+    weights: str | None = None
+    precision: Literal["fp32", "fp16", "bf16", "int8"] | None = None
+    input_size: Count | None = None
+    score_threshold: Fraction | None = None
+    nms_threshold: Fraction | None = None
+    top_k: Annotated[int, Meta(ge=1, le=MAX_BOXES_AN_IMAGE)] | None = None
+    options: dict[str, Any] = {}
+
+    compile: bool | Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"] = False
+    export: Literal["onnx"] | None = None
+    calibration: Literal["max", "percentile"] = "max"
+    calibration_percentile: Annotated[float, Meta(gt=50, lt=100)] = 99.999
+    calibration_images: Annotated[int, Meta(ge=1, le=10_000)] = 32
+    calibration_data: str | None = None
+
+    files: tuple[str, ...] = ()
+    shared_files: tuple[str, ...] = ()
+    build: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+
+    python: str | None = None
+    threads: Count = 1
+    warmup_calls: Annotated[int, Meta(ge=5)] = 5
+    time_budget: Seconds | None = None
+    hang_timeout: Seconds = 60
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    settings: Settings
+    folder: Path  # the suite file's, which its paths are relative to
+
+    def path(self, written: str) -> Path:
+        return self.folder / Path(written.replace("\\", "/")).expanduser()
+
+    @property
+    def untrained(self) -> bool:
+        return self.settings.weights == "none"
+
+    @property
+    def quantised(self) -> bool:
+        return self.settings.precision == "int8"
+
+    @property
+    def local_source(self) -> str | None:
+        """The file or folder that the source names, where it is not a published name."""
+        kind, _, target = self.settings.source.partition(":")
+        local = {"onnx": lambda _: True, "mmdet": Path.is_file, "hf": Path.is_dir}.get(kind)
+        return target if local and local(self.path(target)) else None
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        written = self.settings.classes
+        return NUMBERINGS[written] if isinstance(written, str) else written
+
+    @property
+    def declared_files(self) -> tuple[str, ...]:
+        weights = () if self.untrained or self.settings.weights is None else (self.settings.weights,)
+        source = () if self.local_source is None else (self.local_source,)
+        return tuple(dict.fromkeys(source + weights + self.settings.files + self.settings.shared_files))
+
+    @property
+    def accuracy_batch_sizes(self) -> tuple[int, ...]:
+        chosen = self.settings.accuracy_batch_sizes
+        return () if self.untrained else self.settings.batch_sizes if chosen is None else chosen
+
+    @property
+    def factory_options(self) -> dict[str, Any]:
+        values = {key: getattr(self.settings, key) for key in FACTORY_KEYS}
+        if self.quantised:  # detcheck does that to what the factory returns
+            del values["precision"]
+        return {key: value for key, value in values.items() if value is not None} | self.settings.options
