@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 SESSION: pytest.StashKey[Session] = pytest.StashKey()
 GATE: pytest.StashKey[Gate] = pytest.StashKey()
 RESULTS = "detcheck_results"  # an attribute of reports, because they travel back from xdist's workers
-MIN_TABLE_WIDTH = 110
+NUMBERS_WIDTH = 120  # of the widest table, beside its names
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -136,7 +136,10 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         each for report in reports for each in msgspec.json.decode(getattr(report, RESULTS), type=list[AnyResult])
     ]
     writer = config.get_terminal_writer()
-    console = Console(width=max(writer.fullwidth, MIN_TABLE_WIDTH), force_terminal=writer.hasmarkup)
+    console = Console(
+        width=max(writer.fullwidth, NUMBERS_WIDTH + max(len(each.shown_name) for each in results)),
+        force_terminal=writer.hasmarkup,
+    )
     terminalreporter.write_sep("=", "detcheck")
     for part in closing(results):
         with console.capture() as captured:

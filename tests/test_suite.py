@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from detcheck.errors import DetcheckError
@@ -22,6 +24,25 @@ def test_a_model_overrides_the_top_level(load, tmp_path):
     assert models["a"].path("weights\\best.pt") == tmp_path / "weights" / "best.pt"
 
 
+def test_a_variant_is_its_parent_unless_it_has_a_source(load):
+    parent = f"{MODEL}input_size = 320\nexpect_out_of_memory.T4 = [1]\n"
+    half = '[models.b]\nparent = "a"\nprecision = "fp16"\nmin_speedup_over_parent = 2\n'
+    rest = '[models.c]\nparent = "b"\nprecision = "int8"\n[models.d]\nparent = "a"\nsource = "onnx:d.onnx"'
+    _, b, c, d = load(parent + half + rest).values()
+    assert [each.factory_options for each in (b, c, d)] == [{"input_size": 320, "precision": "fp16"}, {"input_size": 320}, {}]
+    assert (b.settings.expect_out_of_memory, c.settings.min_speedup_over_parent) == ({}, None)
+
+
+def test_a_factorys_own_top_k_may_stay_among_its_options(load):
+    assert load(f"{MODEL}options.top_k = 5")["a"].factory_options == {"top_k": 5}
+
+
+def test_cocos_classes_can_be_named_in_either_numbering(load, real_data):
+    coco = json.loads(next((real_data / "coco130" / "annotations").glob("*.json")).read_text())
+    eighty, by_id = (load(f"{MODEL}classes = '{each}'")["a"].classes for each in ("coco80", "coco91"))
+    assert list(eighty) == [each["name"] for each in coco["categories"]] == [by_id[each["id"]] for each in coco["categories"]]
+
+
 def test_a_file_saved_on_windows_reads_the_same(load):
     assert load(MODEL.replace("\n", "\r\n"), "utf-8-sig") == load(MODEL)
 
@@ -39,6 +60,17 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         (f"{MODEL}batch_sizes = [0]", "batch_sizes"),
         (f"{MODEL}batch_sizes = [2, 2]", "repeat"),
         (f"{MODEL}options.weights = 'x'", "key of its own"),
+        (f"{MODEL}top_k = 5\noptions.top_k = 9", "key of its own"),
+        (f"{MODEL}parent = 'b'", "its parent 'b' is not one of: a"),
+        (f"{MODEL}parent = 'b'\n[models.b]\nparent = 'a'", "circle: a -> b -> a"),
+        (f"parent = 'a'\n{MODEL}", "not at the top"),
+        (f"{MODEL}max_map_drop_from_parent = 1", "needs a `parent`"),
+        (f"{MODEL}[models.b]\nparent = 'a'\nmin_map_share_of_parent = 99", "0.99 means 99%"),
+        (f"{MODEL}calibration = 'percentile'", 'needs precision = "int8"'),
+        (f"{MODEL}precision = 'int8'\ncalibration_percentile = 99.9", 'needs calibration = "percentile"'),
+        (f"{MODEL}precision = 'int8'\ncompile = true", "ONNX Runtime"),
+        (f"{MODEL}precision = 'fp16'\nexport = 'onnx'", "not in fp16"),
+        ('[models.a]\nsource = "onnx:a.onnx"\nweights = "b.pt"', "finished graph"),
         ("[models.a]", "source"),
         ('[models.a]\nsource = "python:m.py"', "python:MODULE:FACTORY"),
         ('[models."../up"]\nsource = "hf:x"', "also a folder's"),

@@ -12,7 +12,7 @@ from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
 from detcheck.gate.finding import Finding
 from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
-from detcheck.gate.parent import accuracy_against
+from detcheck.gate.parent import accuracy_against, join_into
 from detcheck.gate.published import published_ap, unlike_published
 from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.scored import Scored
@@ -70,7 +70,7 @@ class AccuracyGate:
             self._side_by_side(self._reference) if self._reference else self._against_stored(as_variant.verdict.passes)
         )
         advice = advise(self._session, outcome.verdict, self._command, stored)
-        outcome.join(as_variant)
+        join_into(outcome, as_variant)
         case, own, now, before = self._case, self._pass, self._now, outcome.before
         published = published_ap(case.model.settings, own.published)
         unlike = unlike_published(published, now, case.model.settings)

@@ -78,6 +78,12 @@ def speed_against(
     return _advised(finding), timed
 
 
+def join_into(outcome: Finding, as_variant: Finding) -> None:
+    if not as_variant.verdict.passes and outcome.verdict == Verdict.NO_BASELINE:
+        outcome.verdict, outcome.lines = as_variant.verdict, []  # its advice, to record it, would not work
+    outcome.join(as_variant)
+
+
 def _timed(name: str, trials: Trials, batch_size: int) -> ParentSpeed:
     own, theirs = (speed_figures(each, batch_size) for each in (trials.model, trials.reference))
     change = paired_change(trials.kept, "mean")

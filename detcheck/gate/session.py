@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import difflib
 import shlex
 import tempfile
 from dataclasses import dataclass
@@ -114,7 +115,7 @@ class Session:
         lines = []
         stored = self.store.models()
         if case.model.name not in stored:
-            for orphan in sorted(stored - self.models.keys()):
+            for orphan in difflib.get_close_matches(case.model.name, stored - self.models.keys(), n=1, cutoff=0):
                 move = shlex.join(["mv", *(str(self.store.folder / name) for name in (orphan, case.model.name))])
                 lines.append(f"{orphan} has baselines but is not in the suite. If it was renamed: {move}")
         return [*lines, f"To record it: {command} --detcheck-save=new"]

@@ -6,7 +6,7 @@ from functools import partial
 
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
 from detcheck.gate.finding import Finding
-from detcheck.gate.parent import speed_against
+from detcheck.gate.parent import join_into, speed_against
 from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.session import Case, Session
 from detcheck.measure.figures import SpeedFigures, samples_ms, speed_figures
@@ -68,7 +68,7 @@ class SpeedGate:
         if self._case.device.gpu is not None and not self._trials.health.available:
             outcome.lines.append("NVML cannot find this card, so throttling and other users would go unnoticed.")
         outcome.lines += advise(self._session, outcome.verdict, self._command, stored=self._reference is None)
-        outcome.join(as_variant)
+        join_into(outcome, as_variant)
         if self._trials.model and self._session.expects_out_of_memory(self._case):
             outcome.lines.append("It fits here, although `expect_out_of_memory` says otherwise.")
         case, lines, untrained = self._case, tuple(outcome.lines), self._case.model.untrained

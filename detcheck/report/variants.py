@@ -35,7 +35,7 @@ def speedup(timed: ParentSpeed) -> str:
 
 
 def lost_accuracy(metric: str, parent: str, before: float, now: float, budgets: ParentBudgets) -> str:
-    limits = [f"{budgets.max_drop:g} points"] if budgets.max_drop is not None else []
+    limits = [f"a drop of {budgets.max_drop:g}"] if budgets.max_drop is not None else []
     limits += [f"{100 * budgets.min_share:g}% kept"] if budgets.min_share is not None else []
     return (
         f"Against its parent {parent}, {metric} fell from {points(before)} to {points(now)} "

@@ -9,11 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
+MASKS = {
+    "whole": lambda masks: masks,
+    "eroded": lambda masks: masks & (np.arange(masks.shape[1]) >= 16)[:, None],
+    "small": lambda masks: masks[:, ::2, ::2],
+    "logits": lambda masks: masks * 8.0 - 4,
+    "empty": np.zeros_like,
+}
+
 
 class Squares:
     classes = ("red", "green")
 
-    def __init__(self, device, fault=None, ms=2.0, **_):
+    def __init__(self, device, fault=None, ms=2.0, masks=None, most=4096, size_mib=None, **_):
+        self.masks, self.most, self.size_mib = masks, most, size_mib
         self.fault, self.seconds, self.calls = fault, ms / 1000, 0
         if fault == "busy thread":
             threading.Thread(target=spin, daemon=True).start()
@@ -31,6 +40,8 @@ class Squares:
 
     def forward(self, masks):
         self.calls += 1
+        if len(masks) > self.most:
+            raise MemoryError
         cold = self.fault == "slow start" and self.calls <= 5
         stalled = self.fault == "stalls" and self.calls % 10 == 0
         time.sleep(0.15 if cold else self.seconds * (8 if stalled else 1))
@@ -90,7 +101,8 @@ class Squares:
         for channel in range(2):
             rows, columns = np.nonzero(mask[..., channel])
             boxes.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-        return {"boxes": np.array(boxes, float), "scores": np.array([0.9, 0.8]), "labels": np.arange(2)}
+        found = {"boxes": np.array(boxes, float), "scores": np.array([0.9, 0.8]), "labels": np.arange(2)}
+        return found | {"masks": MASKS[self.masks](mask.transpose(2, 0, 1)[:2])} if self.masks else found
 
 
 def spin():
