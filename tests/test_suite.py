@@ -29,7 +29,11 @@ def test_a_variant_is_its_parent_unless_it_has_a_source(load):
     half = '[models.b]\nparent = "a"\nprecision = "fp16"\nmin_speedup_over_parent = 2\n'
     rest = '[models.c]\nparent = "b"\nprecision = "int8"\n[models.d]\nparent = "a"\nsource = "onnx:d.onnx"'
     _, b, c, d = load(parent + half + rest).values()
-    assert [each.factory_options for each in (b, c, d)] == [{"input_size": 320, "precision": "fp16"}, {"input_size": 320}, {}]
+    assert [each.factory_options for each in (b, c, d)] == [
+        {"input_size": 320, "precision": "fp16"},
+        {"input_size": 320},
+        {},
+    ]
     assert (b.settings.expect_out_of_memory, c.settings.min_speedup_over_parent) == ({}, None)
 
 
@@ -40,7 +44,11 @@ def test_a_factorys_own_top_k_may_stay_among_its_options(load):
 def test_cocos_classes_can_be_named_in_either_numbering(load, real_data):
     coco = json.loads(next((real_data / "coco130" / "annotations").glob("*.json")).read_text())
     eighty, by_id = (load(f"{MODEL}classes = '{each}'")["a"].classes for each in ("coco80", "coco91"))
-    assert list(eighty) == [each["name"] for each in coco["categories"]] == [by_id[each["id"]] for each in coco["categories"]]
+    assert (
+        list(eighty)
+        == [each["name"] for each in coco["categories"]]
+        == [by_id[each["id"]] for each in coco["categories"]]
+    )
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):

@@ -69,7 +69,7 @@ def read(path: Path) -> Mapping[str, Any]:
         _refuse_programs(path)
         checkpoint = torch.load(path, map_location="cpu", pickle_module=inert, weights_only=False)
     except Exception as error:  # a damaged pickle can raise anything
-        raise DetcheckError(f"Cannot read the checkpoint {path}: {error or 'it ends early'}.") from None
+        raise DetcheckError(f"Cannot read the checkpoint {path}: {str(error) or 'it ends early'}.") from None
     if not isinstance(checkpoint, Mapping) or not tensors_of(checkpoint):
         raise DetcheckError(f"The checkpoint {path} holds no state dict. Save one: torch.save(model.state_dict(), ...)")
     return checkpoint

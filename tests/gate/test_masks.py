@@ -27,13 +27,17 @@ def outlined(project):
 def test_run_lengths_equal_pycocotools():
     masks = np.random.default_rng(0).random((200, 3, 4)) < np.linspace(0, 1, 200)[:, None, None]
     for mask, counts in zip(masks, run_lengths(masks[:, None] * 0.9, 200, 3, 4), strict=True):
-        assert coco_mask.frPyObjects({"size": [3, 4], "counts": counts}, 3, 4) == coco_mask.encode(mask.astype("u1", order="F"))
+        assert coco_mask.frPyObjects({"size": [3, 4], "counts": counts}, 3, 4) == coco_mask.encode(
+            mask.astype("u1", order="F")
+        )
 
 
 def test_worse_masks_regress_although_the_boxes_are_the_same(outlined):
     outlined.run(only="accuracy").assert_green("pass")
     outlined.suite(masks="eroded")  # to 14 of 20 rows, which passes five of the ten IoU thresholds
-    outlined.run(only="accuracy").assert_red("regressed", "Mask mAP fell from 100.00 to 50.00", "masks: whole -> eroded")
+    outlined.run(only="accuracy").assert_red(
+        "regressed", "Mask mAP fell from 100.00 to 50.00", "masks: whole -> eroded"
+    )
     outlined.suite()
     outlined.run(only="accuracy").assert_red("regressed", "no longer gives masks")
 
@@ -51,7 +55,10 @@ def test_a_variant_is_held_to_its_parents_masks(outlined):
     outlined.run("-k", "variant", only="accuracy").assert_red("regressed", "mask mAP fell from 100.00 to 50.00")
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("small", "(2, 24, 32), not (2, 48, 64)"), ("logits", "not probabilities"), ("empty", "near zero")])
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [("small", "(2, 24, 32), not (2, 48, 64)"), ("logits", "not probabilities"), ("empty", "near zero")],
+)
 def test_masks_that_cannot_be_scored_are_an_error_only_where_the_data_has_masks(recorded, kind, cause):
     recorded.suite(masks=kind)
     run = recorded.run(only="accuracy")

@@ -15,12 +15,15 @@ def perfect_run(images, objects):
     image, label = np.arange(objects) % images, np.arange(objects) % 80
     xywh = np.column_stack([np.arange(objects) // images * 20.0, np.zeros(objects), np.full((objects, 2), 10)])
     records, flags = tuple(ImageRecord(each, "", None) for each in range(images)), np.zeros(objects, bool)
-    truth = Truth(records, tuple(map(str, range(80))), tuple(range(80)), image, label, xywh, xywh[:, 2] ** 2, flags, flags)
+    truth = Truth(
+        records, tuple(map(str, range(80))), tuple(range(80)), image, label, xywh, xywh[:, 2] ** 2, flags, flags
+    )
     return Scored(Dataset(truth, (), None), Coco(), Detections(image, label, xywh, np.ones(objects)))
 
 
 @pytest.mark.parametrize(
-    ("size", "stated", "flagged"), [((5000, 36_781), 99.4, True), ((5000, 36_781), 99.6, False), ((130, 1099), 42, False)]
+    ("size", "stated", "flagged"),
+    [((5000, 36_781), 99.4, True), ((5000, 36_781), 99.6, False), ((130, 1099), 42, False)],
 )
 def test_a_difference_is_flagged_only_on_all_of_val2017(size, stated, flagged):
     settings = Settings(source="hf:x", input_size=320)

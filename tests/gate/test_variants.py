@@ -24,7 +24,11 @@ def variant_row(run):
 
 @pytest.mark.parametrize(
     ("budget", "stated"),
-    [("", "a drop of 1"), ("max_map_drop_from_parent = 20", "a drop of 20"), ("min_map_share_of_parent = 0.99", "99% kept")],
+    [
+        ("", "a drop of 1"),
+        ("max_map_drop_from_parent = 20", "a drop of 20"),
+        ("min_map_share_of_parent = 0.99", "99% kept"),
+    ],
 )
 def test_a_variant_past_its_budget_fails_and_is_not_saved(project, budget, stated):
     with_variant(project, f'options.fault = "no green"\n{budget}')
@@ -70,7 +74,9 @@ def test_the_bundled_detector_keeps_its_score_as_onnx_and_shrinks_as_int8(projec
     variants = "".join(f'[models.{name}]\nparent = "tiny"\n{lines}\n' for name, lines in kinds.items())
     project.suite(f'data = "sample"\nbatch_sizes = [3]\n{variants}', name="tiny", source=TINY)
     run = project.run("--detcheck-save=new", only="accuracy")
-    assert [name for name, verdict in run.verdicts.items() if verdict != "recorded"] == ["test_accuracy[clipped-b3-cpu]"]
+    assert [name for name, verdict in run.verdicts.items() if verdict != "recorded"] == [
+        "test_accuracy[clipped-b3-cpu]"
+    ]
     assert "Against its parent tiny, mAP fell" in run.tests["test_accuracy[clipped-b3-cpu]"].failure
     saved = {path.parent.name: json.loads(path.read_text()) for path in project.baselines.glob("*/*.json")}
     assert saved["onnx"]["scores"] == pytest.approx(saved["tiny"]["scores"], abs=1e-6)

@@ -10,14 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from families import HuggingFace, Mmdet, Torchvision, annotate
-from PIL import Image
+from families import HuggingFace, Mmdet, Torchvision, annotate, photographs
 from torchvision.models import detection, list_models
 
 import detcheck.models.hf
 import detcheck.models.mmdet.detector
 import detcheck.models.torchvision  # noqa: F401  (pytester would forget them)
-from detcheck.data.dataset import SAMPLE
 from detcheck.measure.worker.fingerprint import size_mib
 from detcheck.models.outputs import to_host
 from detcheck.models.spec import import_factory
@@ -67,11 +65,7 @@ def case(kind, name, size):
 
 @pytest.fixture
 def images():
-    """Of mixed sizes, upright and wide. Photographs where the real data is at hand."""
-    real = os.environ.get("DETCHECK_TEST_DATA")
-    paths = sorted((Path(real) / "coco130" if real else SAMPLE).rglob("*.jpg"))
-    sizes = [(126, 84), (80, 120), (100, 100), (120, 90)]
-    return [np.array(Image.open(path).convert("RGB").resize(size)) for path, size in zip(paths, sizes, strict=False)]
+    return photographs()
 
 
 def as_toml(value):
@@ -106,7 +100,7 @@ def test_a_family_equals_its_framework_and_goes_through_the_gate(images, project
     project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
     for size in (1, 2):
         assert json.loads(project.stored()[f"accuracy-b{size}.json"])["scores"]["AR100"] == 1
-    if name not in QUICK or os.environ.get("DETCHECK_TEST_SWEEP"):
+    if name not in QUICK:
         project.run(f"--benchmark-json={project.root / 'timed.json'}", only="speed").assert_red("no-baseline")
         timed = [each["extra_info"] for each in json.loads((project.root / "timed.json").read_text())["benchmarks"]]
         assert len(timed) == 2

@@ -13,6 +13,7 @@ import torchvision
 import transformers
 from PIL import Image
 
+from detcheck.data.dataset import SAMPLE
 from detcheck.models.mmdet import ops
 
 ops.provide()
@@ -26,6 +27,14 @@ from detcheck.models.mmdet.configs import read_config  # noqa: E402
 from detcheck.models.mmdet.settings import forget_pretraining  # noqa: E402
 
 BATCH_NORM = torch.nn.modules.batchnorm._BatchNorm
+
+
+def photographs():
+    """Of mixed sizes, upright and wide. Photographs where the real data is at hand."""
+    real = os.environ.get("DETCHECK_TEST_DATA")
+    paths = sorted((Path(real) / "coco130" if real else SAMPLE).rglob("*.jpg"))
+    sizes = [(126, 84), (80, 120), (100, 100), (120, 90)]
+    return [np.array(Image.open(path).convert("RGB").resize(size)) for path, size in zip(paths, sizes, strict=False)]
 
 
 def settle_statistics(model, run):
@@ -83,6 +92,8 @@ class Mmdet:
         overrides |= {"model.test_cfg.nms_pre": 500} if "nms_pre" in limits else {}
         config.merge_from_dict(overrides)
         self.keys, self.options = {"weights": str(folder / "saved.pth")}, {"overrides": overrides}
+        if "rpn" in config.model.test_cfg:  # each mask costs a pass of a head
+            config.model.test_cfg.rcnn.max_per_img = self.keys["top_k"] = 5
         for step in get_test_pipeline_cfg(config) if size else ():
             for key in {"scale", "size"} & step.keys():
                 step[key] = tuple(round(side * size / min(step[key])) for side in step[key])

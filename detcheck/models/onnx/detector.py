@@ -88,8 +88,8 @@ class OnnxDetector:
 
     def _require_classes(self, shape: tuple[int, ...]) -> None:
         """Each YOLO table could be read as the other, and would give nonsense."""
-        classes, boxes = (shape[1] - 4, shape[2]) if self._kind == "yolo" else (shape[2] - 5, shape[1])
-        if classes != len(self.classes) if self.classes else classes > boxes:
+        numbers, boxes, others = (shape[1], shape[2], 4) if self._kind == "yolo" else (shape[2], shape[1], 5)
+        if numbers != others + len(self.classes) if self.classes else numbers > boxes:
             raise ValueError
 
     def _select(self, found: Found, place: Placement) -> Mapping[str, Any]:

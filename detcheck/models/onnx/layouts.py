@@ -25,7 +25,7 @@ def _yolo(outputs: Sequence[Array], extent: Extent, floor: float) -> Found:
 
 
 def _yolo_with_objectness(outputs: Sequence[Array], extent: Extent, floor: float) -> Found:
-    table = outputs[0][outputs[0][:, 4] > floor]
+    table = outputs[0][~(outputs[0][:, 4] <= floor)]
     return _best_classes(table[:, :4], table[:, 5:] * table[:, 4:5], floor)
 
 
