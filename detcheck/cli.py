@@ -10,10 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from detcheck.errors import DetcheckError
-from detcheck.limits import DEFAULT_MAP_DROP, DEFAULT_RESAMPLES, MAX_BOXES_AN_IMAGE, MAX_RESAMPLES
+from detcheck.limits import (
+    DEFAULT_MAP_DROP,
+    DEFAULT_MISS_RATE_RISE,
+    DEFAULT_RESAMPLES,
+    MAX_BOXES_AN_IMAGE,
+    MAX_RESAMPLES,
+)
 
 if TYPE_CHECKING:
-    from detcheck.scoring import Scoring
+    from detcheck.scoring.crowds import CrowdScoring
+    from detcheck.scoring.precision import Scoring
 
 REGRESSION = 1
 BAD_INPUT = 2
@@ -29,6 +36,7 @@ class IouType(StrEnum):
 class ProtocolName(StrEnum):
     COCO = "coco"
     VOC = "voc"
+    CITYPERSONS = "citypersons"
 
 
 def _a_number(value: float | None) -> float | None:
@@ -37,20 +45,28 @@ def _a_number(value: float | None) -> float | None:
     return value
 
 
-Truth = Annotated[Path, typer.Argument(help="The annotations: a COCO file, a data.yaml, or a data set's folder.")]
+Truth = Annotated[
+    Path, typer.Argument(help="The annotations: a COCO file, a data.yaml, an .odgt, or a data set's folder.")
+]
 Results = Annotated[Path, typer.Argument(help="A COCO results file.")]
 Split = Annotated[str | None, typer.Option(help="Which split, such as val2017.")]
 Overlap = Annotated[IouType, typer.Option(help="Score boxes or masks.")]
-Rules = Annotated[ProtocolName, typer.Option(help="COCO's twelve numbers, or Pascal VOC's mAP.")]
+Rules = Annotated[ProtocolName, typer.Option(help="COCO's twelve numbers, Pascal VOC's mAP, or miss rates.")]
 Limit = Annotated[
     int | None,
     typer.Option(
-        min=1, max=MAX_BOXES_AN_IMAGE, help="For each class in an image. [default: 100 for coco, all for voc]"
+        min=1,
+        max=MAX_BOXES_AN_IMAGE,
+        help="For each class in an image. [default: 100 for coco, all for voc, 1000 for citypersons]",
     ),
 ]
 Iou = Annotated[
-    float | None, typer.Option(min=0.01, max=1, callback=_a_number, help="The threshold for voc. [default: 0.5]")
+    float | None, typer.Option(min=0.01, max=1, callback=_a_number, help="For voc and citypersons. [default: 0.5]")
 ]
+ClassName = Annotated[
+    str | None, typer.Option("--class", help="Whose miss rates. [default: the only class, or people]")
+]
+Plot = Annotated[Path | None, typer.Option(help="Write the miss-rate curves to this HTML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one object, with fractions from 0 to 1.")]
 
 
@@ -69,10 +85,14 @@ def evaluate(
     max_detections: Limit = None,
     iou: Iou = None,
     as_json: AsJson = False,
+    class_name: ClassName = None,
+    plot: Plot = None,
 ) -> None:
     """Score saved detections."""
     with _bad_input_exits():
-        _scoring(truth, split, iou_type, protocol, max_detections, iou, as_json).show_scores(detections)
+        _scoring(truth, split, iou_type, protocol, max_detections, iou, as_json, class_name, plot).show_scores(
+            detections
+        )
 
 
 @app.command()
@@ -81,8 +101,15 @@ def diff(
     before: Results,
     after: Results,
     max_map_drop: Annotated[
-        float, typer.Option(min=0, max=100, callback=_a_number, help="The budget, in AP points.")
-    ] = DEFAULT_MAP_DROP,
+        float | None,
+        typer.Option(min=0, max=100, callback=_a_number, help=f"In AP points. [default: {DEFAULT_MAP_DROP}]"),
+    ] = None,
+    max_miss_rate_rise: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=100, callback=_a_number, help=f"In points, for citypersons. [default: {DEFAULT_MISS_RATE_RISE}]"
+        ),
+    ] = None,
     resamples: Annotated[
         int, typer.Option(min=40, max=MAX_RESAMPLES, help="Of the images, for intervals.")
     ] = DEFAULT_RESAMPLES,
@@ -92,11 +119,18 @@ def diff(
     max_detections: Limit = None,
     iou: Iou = None,
     as_json: AsJson = False,
+    class_name: ClassName = None,
+    plot: Plot = None,
 ) -> None:
-    """Compare two runs. Exits 1 if mAP fell past the budget or a class collapsed."""
+    """Compare two runs. Exits 1 past the budget, or if a class collapsed."""
+    budget, default, misplaced = max_map_drop, DEFAULT_MAP_DROP, max_miss_rate_rise
+    if protocol == ProtocolName.CITYPERSONS:
+        budget, default, misplaced = max_miss_rate_rise, DEFAULT_MISS_RATE_RISE, max_map_drop
     with _bad_input_exits():
-        scoring = _scoring(truth, split, iou_type, protocol, max_detections, iou, as_json)
-        if not scoring.show_change(before, after, max_map_drop, resamples).passes:
+        if misplaced is not None:
+            raise DetcheckError("--protocol citypersons takes --max-miss-rate-rise, and the others --max-map-drop.")
+        scoring = _scoring(truth, split, iou_type, protocol, max_detections, iou, as_json, class_name, plot)
+        if not scoring.show_change(before, after, default if budget is None else budget, resamples).passes:
             raise typer.Exit(REGRESSION)
 
 
@@ -126,13 +160,30 @@ def _scoring(
     limit: int | None,
     iou: float | None,
     as_json: bool,
-) -> "Scoring":
+    class_name: str | None,
+    plot: Path | None,
+) -> "Scoring | CrowdScoring":
     from detcheck.data.formats import read_annotations
-    from detcheck.metrics.protocols import protocol_named
-    from detcheck.scoring import Scoring
 
+    masks = iou_type == IouType.SEGM
+    if protocol == ProtocolName.CITYPERSONS:
+        from detcheck.metrics.crowds.scores import Scenes
+        from detcheck.metrics.crowds.subsets import crowd_label
+        from detcheck.scoring.crowds import CrowdScoring
+
+        if masks:
+            raise DetcheckError("Miss rates are of boxes, so drop --iou-type segm.")
+        annotated = read_annotations(truth, split).truth
+        return CrowdScoring(
+            annotated, Scenes(annotated, crowd_label(annotated, class_name, "--class"), iou, limit), as_json, plot
+        )
+    from detcheck.metrics.protocols import protocol_named
+    from detcheck.scoring.precision import Scoring
+
+    if class_name is not None or plot is not None:
+        raise DetcheckError("--class and --plot are for miss rates. Add --protocol citypersons.")
     rules = protocol_named(protocol, limit, iou)
-    return Scoring(read_annotations(truth, split, masks=iou_type == IouType.SEGM).truth, rules, as_json)
+    return Scoring(read_annotations(truth, split, masks).truth, rules, as_json)
 
 
 @contextlib.contextmanager

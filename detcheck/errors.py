@@ -1,5 +1,10 @@
 """The exceptions that users read."""
 
+import re
+
+# As torch, cuBLAS and ONNX Runtime put it.
+NO_ROOM = re.compile(r"out of memory|ALLOC_FAILED|(failed to|can't) allocate memory", re.IGNORECASE)
+
 
 class DetcheckError(Exception):
     """A fault in the user's input, model or machine. Its text is the whole report: no traceback is shown."""
@@ -9,7 +14,16 @@ class NoMasksError(DetcheckError):
     """The annotations outline no object."""
 
 
+class UnscorableMasksError(DetcheckError):
+    def __str__(self) -> str:
+        return f"{super().__str__()} To score boxes alone, set masks = false."
+
+
 class OutOfMemoryError(DetcheckError):
     """The model ran out of host or device memory."""
 
     role = "now"  # which side of a comparison it was
+
+
+class DeviceBusyError(OutOfMemoryError):
+    """A card in exclusive mode has no room for a second process, whatever its memory."""

@@ -49,6 +49,15 @@ def replace_file(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_output(path: Path, content: bytes) -> None:
+    """A file that the user asked for, which can be made again."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise DetcheckError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def digest(*parts: bytes | memoryview) -> str:
     hasher = hashlib.sha256()
     for part in parts:

@@ -9,6 +9,7 @@ MAX_DETECTIONS = 25_000_000  # in one pass of a model
 MAX_RESAMPLES = 100_000
 
 DEFAULT_MAP_DROP = 0.3  # AP points
+DEFAULT_MISS_RATE_RISE = 1.0  # points
 DEFAULT_RESAMPLES = 1000
 
 

@@ -43,6 +43,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="file speed baselines under this runner's name",
     )
+    option("--detcheck-pictures", type=_given, metavar="DIR", help="draw the most crowded and the worst images there")
     option("--detcheck-against", type=_given, metavar="REF", help="compare side by side with a git revision")
     option(
         "--detcheck-against-python",
@@ -167,6 +168,7 @@ def _session(config: pytest.Config) -> Session:
             device=option.detcheck_device or "cpu",
             save=option.detcheck_save,
             runner=option.detcheck_hardware,
+            pictures=option.detcheck_pictures and typed(option.detcheck_pictures),
             against=option.detcheck_against,
             against_python=str(typed(python)) if python and typed(python).exists() else python,
         )

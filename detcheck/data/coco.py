@@ -1,8 +1,9 @@
-"""The reader for COCO annotations."""
+"""The reader for COCO annotations, and for CityPersons', which add what is visible and what to ignore."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from detcheck.data import coco_json
 from detcheck.data.coco_json import Category, Image, Segmentation, Xywh
 from detcheck.data.columns import Id, Indices, Truth
 from detcheck.data.masks import encode_masks
-from detcheck.data.records import Annotations, checked, image_record, refuse_first
+from detcheck.data.records import Annotations, checked, image_record, refuse_first, visible_share, with_visibility
 from detcheck.errors import NoMasksError
 
 PATTERNS = ("annotations/instances_*.json", "*/_annotations.coco.json", "annotations/*.json")
@@ -24,6 +25,9 @@ class _Annotation(msgspec.Struct, gc=False):
     id: Id | None = None
     area: float | None = None
     iscrowd: bool | float | None = None
+    ignore: Any = None
+    vis_ratio: float | None = None
+    vis_bbox: Xywh | None = None
 
 
 class _Outlined(_Annotation, gc=False):
@@ -50,7 +54,7 @@ def splits(folder: Path, patterns: Sequence[str] = PATTERNS) -> dict[str, Path]:
 
 def read_annotations(path: Path, masks: bool = False) -> Annotations:
     split = _split_name(path)
-    folders = (split, f"images/{split}", "images", "data", ".")
+    folders = (split, f"images/{split}", "images", "data", ".", f"leftImg8bit/{split.removesuffix('_gt')}")
     return Annotations(read_truth(path, masks), path, [base / each for base in _bases(path) for each in folders])
 
 
@@ -66,7 +70,10 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
     xywh = coco_json.box_column(annotations)
     area = np.array([each.bbox[2] * each.bbox[3] if each.area is None else each.area for each in annotations], float)
     truth = Truth(
-        images=tuple(image_record(path, each.id, each.file_name or "", each.width, each.height) for each in images),
+        images=tuple(
+            image_record(path, each.id, each.file_name or each.im_name or "", each.width, each.height)
+            for each in images
+        ),
         classes=tuple(str(category.name) for category in categories),
         class_ids=tuple(category.id for category in categories),
         image=_positions(path, annotations, "image", {str(each.id): at for at, each in enumerate(images)}),
@@ -75,6 +82,7 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
         area=area,
         crowd=np.array([bool(each.iscrowd) for each in annotations], bool),
         difficult=np.zeros(len(annotations), bool),
+        ignored=np.array([each.ignore in (1, "1") for each in annotations], bool),
     )
 
     def record(row: int) -> str:
@@ -86,6 +94,12 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
     )
     negative = (xywh[:, 2:] < 0).any(axis=1) | (area < 0)
     refuse_first(negative, lambda row: f"{record(row)} has a negative width, height or area.")
+    if any(each.vis_ratio is not None or each.vis_bbox for each in annotations):
+        stated = (
+            visible_share(each.bbox, each.vis_bbox) if each.vis_ratio is None else each.vis_ratio
+            for each in annotations
+        )
+        truth = with_visibility(truth, np.fromiter(stated, float), record)
     if masks:
         outlines = dict(enumerate(each.segmentation for each in annotations))
         if not any(outlines.values()):

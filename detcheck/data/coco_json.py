@@ -20,6 +20,7 @@ Xywh = tuple[float, float, float, float]
 class Image(msgspec.Struct, gc=False):
     id: Id
     file_name: str | None = None
+    im_name: str | None = None  # CityPersons' spelling
     width: float | None = None
     height: float | None = None
 

@@ -36,6 +36,8 @@ class Truth:
     crowd: Flags  # (N,)
     difficult: Flags  # (N,)
     masks: Masks | None = None  # (N,)
+    ignored: Flags | None = None  # (N,) marked `ignore`, which COCO's own protocol disregards
+    visibility: Floats | None = None  # (N,) the visible area as a share of the full one
 
     @cached_property
     def distinct_classes(self) -> list[str]:
@@ -51,6 +53,14 @@ class Truth:
     def image_sizes(self) -> Floats:
         """(images, 2): width and height, or NaN."""
         return np.array([image.size or (np.nan, np.nan) for image in self.images], np.float64)
+
+    @property
+    def regions(self) -> Flags:
+        """What the miss rate takes for no object, whatever the subset."""
+        return self.crowd | self.difficult | (False if self.ignored is None else self.ignored)
+
+    def take(self, rows: Indices | Flags) -> "Truth":
+        return _take(self, rows)
 
     def on_images(self, chosen: Indices) -> "Truth":
         """`chosen` is ascending."""

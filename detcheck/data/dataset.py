@@ -14,11 +14,10 @@ from detcheck.data.formats import read_annotations
 from detcheck.data.images import ImageFile
 from detcheck.data.records import portable
 from detcheck.data.subset import balanced_subset
-from detcheck.errors import DetcheckError, NoMasksError
+from detcheck.errors import DetcheckError, NoMasksError, UnscorableMasksError
 from detcheck.files import digest, read_bytes
 
 SAMPLE = Path(__file__).parent / "sample"
-BOXES_ALONE = "To score boxes alone, set masks = false."
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Dataset:
         except NoMasksError:
             return None
         except DetcheckError as error:
-            raise DetcheckError(f"{error} {BOXES_ALONE}") from None
+            raise UnscorableMasksError(str(error)) from None
 
     @cached_property
     def outlines_digest(self) -> str:
@@ -87,6 +86,8 @@ def _locate_images(source: Path, folders: Sequence[Path], names: list[str]) -> l
     # Label Studio and LabelImg write the paths of the machine that they ran on.
     bare = [portable(name).name for name in names]
     spellings = [names, bare] if bare != names and len(set(bare)) == len(set(names)) else [names]
+    if all(name.endswith("_leftImg8bit.png") for name in bare):  # Cityscapes has a folder for each city
+        spellings.append([f"{name.partition('_')[0]}/{name}" for name in bare])
     searched = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
     fewest: list[str] | None = None
     for spelling, folder in itertools.product(spellings, searched):

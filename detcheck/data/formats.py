@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from detcheck.data import coco, voc, yolo
+from detcheck.data import coco, crowdhuman, voc, yolo
 from detcheck.data.records import Annotations
 from detcheck.errors import DetcheckError, NoMasksError
 
@@ -16,6 +16,8 @@ def read_annotations(location: Path, split: str | None = None, masks: bool = Fal
     if not location.is_dir():
         if suffix in yolo.YAML:
             return _boxes_only(yolo.read_annotations(_choose(location, yolo.configured_splits(location), split)), masks)
+        if suffix == crowdhuman.SUFFIX:
+            return _boxes_only(crowdhuman.read_annotations(location), masks)
         if suffix in voc.XML:
             raise DetcheckError(f"{location} is one XML file. Give the folder of a Pascal VOC data set.")
         return coco.read_annotations(location, masks)
@@ -28,11 +30,13 @@ def read_annotations(location: Path, split: str | None = None, masks: bool = Fal
         return _boxes_only(voc.read_annotations(_choose(location, folders, split)), masks)
     if configured:
         return _boxes_only(yolo.read_annotations(_choose(location, configured, split)), masks)
+    if files := crowdhuman.splits(location):
+        return _boxes_only(crowdhuman.read_annotations(_choose(location, files, split)), masks)
     if files := coco.splits(location, ["*.json"]):
         return coco.read_annotations(_choose(location, files, split), masks)
     raise DetcheckError(
         f"{location} holds no annotations: no COCO file such as annotations/instances_val2017.json, "
-        "no Pascal VOC XML files, and no YOLO data.yaml or classes.txt."
+        "no .odgt file, no Pascal VOC XML files, and no YOLO data.yaml or classes.txt."
     )
 
 

@@ -4,12 +4,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 
-from detcheck.data.columns import Flags, Id, ImageRecord, Indices, Truth
+from detcheck.data.columns import Flags, Floats, Id, ImageRecord, Indices, Truth
 from detcheck.data.images import SUFFIXES
 from detcheck.errors import DetcheckError
 from detcheck.limits import MAX_BOXES_AN_IMAGE, check_image_size
@@ -81,6 +82,23 @@ def assemble(
         difficult=np.array([box.difficult for box in boxes], bool),
     )
     return checked(source, truth)
+
+
+def visible_share(full: Sequence[float], visible: Sequence[float] | None) -> float:
+    """Of two xywh boxes; NaN if the second is unknown."""
+    if visible is None:
+        return math.nan
+    return max(visible[2], 0) * max(visible[3], 0) / area if (area := full[2] * full[3]) else 0.0
+
+
+def with_visibility(truth: Truth, visibility: Floats, record: Callable[[int], str]) -> Truth:
+    """In data about pedestrians, what is to be ignored is a region under every protocol."""
+    regions = truth.regions
+    refuse_first(
+        ~regions & ~(visibility >= 0),
+        lambda row: f"{record(row)} does not say how much of it is visible, as others do.",
+    )
+    return replace(truth, crowd=regions, visibility=np.nan_to_num(visibility))
 
 
 def checked(source: Path, truth: Truth) -> Truth:

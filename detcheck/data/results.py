@@ -1,4 +1,4 @@
-"""The reader for detections: a list of COCO results, or a COCO object whose annotations have scores."""
+"""The reader for detections: a list of COCO results, a COCO object whose annotations have scores, or an .odgt."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter, length_hint
@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from detcheck.data import coco_json
+from detcheck.data import coco_json, crowdhuman
 from detcheck.data.classes import ClassNames
 from detcheck.data.coco_json import Category, Image, Segmentation
 from detcheck.data.columns import Detections, Id, Indices, Masks, Reported, Truth
@@ -77,6 +77,11 @@ def _stand_ins(path: Path, rows: Indices, image: Indices, truth: Truth, record: 
 
 
 def _decode(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
+    if path.suffix.lower() == crowdhuman.SUFFIX:
+        images = crowdhuman.read_lines(path, crowdhuman.Detected)
+        return _Lists(), [
+            _Outlined(each.ID, crowdhuman.PERSON, found.score, found.box) for each in images for found in each.dtboxes
+        ]
     shape = list[_Outlined] | _Outlines if masks else list[_Result] | _Boxes
     parsed = coco_json.decode(path, shape, "a list of COCO results")
     return (_Lists(), parsed) if isinstance(parsed, list) else (parsed, parsed.annotations)

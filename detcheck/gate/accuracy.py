@@ -1,32 +1,32 @@
 """The accuracy gate for one case."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
-import numpy as np
 
 from detcheck.data.columns import Detections
-from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
+from detcheck.gate.crowds import CrowdCheck, Crowded
 from detcheck.gate.finding import Finding
 from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
 from detcheck.gate.parent import accuracy_against, join_into
+from detcheck.gate.passes import Passes
 from detcheck.gate.published import published_ap, unlike_published
 from detcheck.gate.saving import advise, overridden, refusal, will_save
 from detcheck.gate.scored import Scored
 from detcheck.gate.session import Case, Session
-from detcheck.measure.accuracy import AccuracyPass, accuracy_protocol, run_model
-from detcheck.measure.conversion import scored_images
+from detcheck.measure.accuracy import AccuracyPass, Request, accuracy_protocol
 from detcheck.measure.health import GpuHealth
 from detcheck.measure.side import Side
 from detcheck.metrics.causes import SUSPICIOUS_MAP, likely_causes
 from detcheck.metrics.comparison import Comparison, compare
 from detcheck.metrics.protocols import protocol_named
-from detcheck.metrics.scores import Scores
 from detcheck.report import accuracy as say
 from detcheck.report import explain
+from detcheck.report.crowd_pictures import crowd_pictures
+from detcheck.report.crowds import CrowdResult
+from detcheck.report.pictures import Picture
 from detcheck.report.progress import Update
 from detcheck.report.results import AccuracyResult, ParentAccuracy
 from detcheck.store import detections
@@ -37,31 +37,34 @@ from detcheck.verdict import Verdict
 from detcheck.verdict.accuracy import judge_accuracy
 from detcheck.verdict.parent import ParentBudgets
 
-REPEATED_IMAGES = 8  # a model that repeats itself exactly on these is not run again on the rest
-
 
 @dataclass
 class _Outcome(Finding):
     before: AccuracyBaseline | None = None
     comparison: Comparison | None = None
+    crowds: CrowdResult | None = None
 
 
 class AccuracyGate:
     def __init__(self, session: Session, case: Case, command: str, update: Update) -> None:
         if case.model.untrained:
             raise DetcheckError(f'{case.model.name} has weights = "none", so only its speed can be gated.')
-        self._session, self._case, self._command, self._update = session, case, command, update
+        self._session, self._case, self._command = session, case, command
         (self._side, self._reference), self._parent = session.sides(case), session.parent(case)
-        sides = [each for each in (self._side, self._reference, self._parent) if each]
-        self._whole = session.dataset(case.model)
-        self._images = scored_images(self._whole, sides)
-        self._dataset, self._hardware = self._whole.on_images(self._images), session.hardware(case)
+        self._passes = Passes(
+            session, case, [each for each in (self._side, self._reference, self._parent) if each], update
+        )
+        self._dataset, self._hardware = self._passes.dataset, session.hardware(case)
         self._machine = self._hardware.described(GpuHealth(case.device).driver)
+        # Under `citypersons` the miss rates come on top of COCO's numbers.
         self._metric = protocol_named(case.model.settings.protocol, case.model.settings.max_detections)
         # Against a revision the stricter suite holds, so that a change cannot raise its own limit.
         self._suites = [each.model.settings for each in (self._side, self._reference) if each]
         self._budget = min(each.max_map_drop for each in self._suites)
-        self._with_masks = any(each.masks for each in self._suites)
+        gating = [each for each in self._suites if each.gates_crowds]
+        self._crowds = CrowdCheck(self._dataset, self._metric, gating, session.servers) if gating else None
+        sweep = self._crowds.sweep if self._crowds else None
+        self._request = Request(case.batch_size, masks=any(each.masks for each in self._suites), sweep=sweep)
 
     def run(self) -> AccuracyResult:
         as_variant, parent = (Finding(), None) if self._parent is None else self._against_parent(self._parent)
@@ -88,20 +91,22 @@ class AccuracyGate:
             classes_left_out=tuple(own.classes.model_only),
             detections_left_out=own.reported.left_out,
             classes_missing=tuple(own.classes.data_only),
-            images=len(self._images),
+            images=len(self._dataset.files),
             size_mib=own.size_mib,
             mask_scores=now.masks.scores.summary if now.masks else None,
             baseline_mask_map=before.masks.scores["mAP"] if before and before.masks else None,
             published=published,
             unlike_published=tuple(unlike),
             parent=parent,
+            crowds=outcome.crowds or (self._crowded.result if self._crowded else None),
+            pictures=self._pictures() if self._session.options.pictures else (),
         )
 
     def _side_by_side(self, reference: Side) -> _Outcome:
         self._now  # noqa: B018  (a fault of the working tree is named first)
-        earlier = self._run(reference, "the reference's images", self._dataset)
+        earlier = self._passes.of_reference(reference, self._request)
         before = self._scored(earlier.detections, earlier.masks)
-        outcome = self._compared(self._record(before, earlier), before)
+        outcome = self._compared(self._record(before, earlier, self._measure_crowds(earlier)), before)
         self._require_signal(outcome.verdict.passes)
         return outcome
 
@@ -127,13 +132,10 @@ class AccuracyGate:
         return outcome
 
     def _against_parent(self, parent: Side) -> tuple[Finding, ParentAccuracy]:
-        case, now = self._case, self._now
         if parent.model.untrained:
             raise DetcheckError(f'The parent {parent.model.name} has weights = "none", so it has no mAP to keep.')
-        fits = not self._session.expects_out_of_memory(Case(parent.model, case.batch_size, case.device))
-        run = self._run(parent, "its parent's images", self._whole, batch_size=case.batch_size if fits else 1)
-        found = run.detections.on_images(self._images), None if run.masks is None else run.masks.on_images(self._images)
-        theirs = self._scored(*found)
+        now, run = self._now, self._passes.of_parent(parent, self._request.masks)
+        theirs = self._scored(run.detections, run.masks)
         mask_map = theirs.masks.scores.mAP if theirs.masks else None
         return (
             accuracy_against(parent, theirs, now, ParentBudgets.strictest(self._suites)),
@@ -154,12 +156,21 @@ class AccuracyGate:
         if verdict == Verdict.REGRESSED:
             outcome.lines += say.causes(likely_causes(now, self._pass.reported, old))
             outcome.lines += say.details(scores, now.scores, outcome.comparison)
-        outcome.join(judge_masks(before.masks, earlier, self._now, self._with_masks, self._budget))
+        outcome.join(judge_masks(before.masks, earlier, self._now, self._request.masks, self._budget))
+        if self._crowds and self._crowded:
+            finding, outcome.crowds = self._crowds.judge(
+                before.crowds, earlier.detections if earlier else None, self._crowded
+            )
+            outcome.join(finding)
+        elif before.crowds:
+            outcome.join(
+                Finding(Verdict.NOT_COMPARABLE, ["The baseline gates miss rates, but the suite no longer does."])
+            )
         if outcome.verdict == Verdict.REGRESSED:
             outcome.lines += explain.changed_around(before.under_test, self._pass.under_test | self._machine)
         return outcome
 
-    def _record(self, run: Scored, measured: AccuracyPass) -> AccuracyBaseline:
+    def _record(self, run: Scored, measured: AccuracyPass, crowded: Crowded | None) -> AccuracyBaseline:
         scores = run.boxes.scores
         return AccuracyBaseline(
             hardware=self._hardware,
@@ -169,17 +180,19 @@ class AccuracyGate:
             ap_by_class=scores.ap_by_class,
             recall_by_class=scores.recall_by_class,
             masks=mask_scores(run),
+            crowds=crowded.record if crowded else msgspec.UNSET,
         )
 
     def _save(self, slot: Slot[AccuracyBaseline]) -> list[str]:
         now, found = self._now.boxes, self._pass.detections
-        notes = [*say.too_small(now, self._budget), *say.unrepeatable(now.scores, self._repeated(), self._budget)]
+        again = self._scored(self._passes.repeated(self._side, found)).boxes.scores
+        notes = [*say.too_small(now, self._budget), *say.unrepeatable(now.scores, again, self._budget)]
         if now.scores.mAP < SUSPICIOUS_MAP:
             notes += say.causes(likely_causes(now, self._pass.reported))
         packed = detections.pack(found, self._dataset) if self._case.model.settings.keep_detections else None
         name = None if packed is None else detections.file_name(packed)
         self._session.store.save(
-            slot, msgspec.structs.replace(self._record(self._now, self._pass), detections=name), packed
+            slot, msgspec.structs.replace(self._record(self._now, self._pass, self._crowded), detections=name), packed
         )
         if slot.baseline is not None and slot.target != slot.source:
             notes.append(
@@ -188,22 +201,11 @@ class AccuracyGate:
             )
         return notes
 
-    def _repeated(self) -> Scores:
-        """What a second run, in a new process, scores."""
-        batch_size, total = self._case.batch_size, len(self._images)
-        first = np.arange(min(total, batch_size * math.ceil(REPEATED_IMAGES / batch_size)))
-        again = self._run_anew(self._side, "images again", self._dataset, len(first), batch_size, False).detections
-        if again == self._pass.detections.on_images(first):
-            return self._now.boxes.scores
-        if len(first) < total:
-            again = self._run_anew(self._side, "images again", self._dataset, total, batch_size, False).detections
-        return self._scored(again).boxes.scores
-
     def _coverage(self) -> list[str]:
         lines = list(explain.class_coverage(self._pass))
         if self._pass.gave_masks and self._pass.masks is None:
             lines.append("Its masks were not scored, because the annotations have none.")
-        if held_out := len(self._whole.files) - len(self._images):
+        if held_out := self._passes.held_out:
             lines.append(
                 f"Not scored: {counted(held_out, 'image')} that calibrated INT8. `calibration_data` spares them."
             )
@@ -215,37 +217,31 @@ class AccuracyGate:
 
     @cached_property
     def _pass(self) -> AccuracyPass:
-        return self._run(self._side, "images", self._dataset)
+        return self._passes.own(self._side, self._request)
 
     @cached_property
     def _now(self) -> Scored:
         return Scored(self._dataset, self._metric, self._pass.detections, self._pass.masks)
+
+    @cached_property
+    def _crowded(self) -> Crowded | None:
+        return self._measure_crowds(self._pass)
+
+    def _measure_crowds(self, run: AccuracyPass) -> Crowded | None:
+        return self._crowds.measure(run.detections, run.candidates) if self._crowds else None
+
+    def _pictures(self) -> tuple[Picture, ...]:
+        candidates = self._pass.candidates.best if self._pass.candidates else None
+        return tuple(crowd_pictures(self._crowded.run, self._dataset.files, candidates)) if self._crowded else ()
 
     def _scored(self, found: Detections, masks: Detections | None = None) -> Scored:
         """Most runs repeat their baseline exactly, and are not matched twice."""
         same = found == self._pass.detections and masks is None and self._pass.masks is None
         return self._now if same else Scored(self._dataset, self._metric, found, masks)
 
-    def _run(self, side: Side, activity: str, dataset: Dataset, batch_size: int | None = None) -> AccuracyPass:
-        session, batch_size = self._session, batch_size or self._case.batch_size
-        key = side.model.name, side.device, batch_size, self._with_masks, id(dataset)
-        shared = side.role != "reference" and dataset is self._whole and session.is_parent(side.model)
-        if shared and key in session.parent_passes:
-            return session.parent_passes[key]
-        run = self._run_anew(side, activity, dataset, len(dataset.files), batch_size, self._with_masks)
-        if shared:
-            session.parent_passes[key] = run
-        return run
-
-    def _run_anew(
-        self, side: Side, activity: str, dataset: Dataset, images: int, batch_size: int, masks: bool
-    ) -> AccuracyPass:
-        servers = self._session.servers
-        return run_model(
-            side, dataset, images, batch_size, masks, servers, lambda done: self._update(activity, done, images)
-        )
-
     def _require_signal(self, would_pass: bool) -> None:
         if would_pass:
             say.require_signal(self._now.boxes, self._pass.reported, "Nothing was saved.")
             require_mask_signal(self._now)
+            if self._crowds and self._crowded:
+                self._crowds.require_signal(self._crowded)

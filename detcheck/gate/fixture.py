@@ -18,6 +18,7 @@ from detcheck.gate.replay import CLOCK
 from detcheck.gate.session import Case, Session
 from detcheck.gate.speed import SpeedGate
 from detcheck.measure.turns import turn_at
+from detcheck.report.gallery import save_pictures
 from detcheck.report.progress import Update, progress
 from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
 from detcheck.verdict import Verdict
@@ -73,6 +74,8 @@ class Gate:
                 update("loading")
                 try:
                     result = measure(update)
+                    if isinstance(result, AccuracyResult) and (folder := self._session.options.pictures):
+                        save_pictures(result, folder / case.id)
                 except OutOfMemoryError as error:
                     result = self._unmeasured(kind, out_of_memory(self._session, case, error), error.role == "now")
         except DetcheckError as error:

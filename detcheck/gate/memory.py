@@ -1,6 +1,6 @@
 """Running out of memory as a case's result."""
 
-from detcheck.errors import OutOfMemoryError
+from detcheck.errors import DeviceBusyError, OutOfMemoryError
 from detcheck.gate.finding import Finding
 from detcheck.gate.session import Case, Session
 from detcheck.measure.speed import timed_batches
@@ -9,7 +9,7 @@ from detcheck.verdict import Verdict
 
 
 def out_of_memory(session: Session, case: Case, error: OutOfMemoryError) -> Finding:
-    if error.role != "now":
+    if error.role != "now" or isinstance(error, DeviceBusyError):
         return Finding(Verdict.ERROR, [str(error)])
     hardware = session.hardware(case)
     name = hardware.gpu or hardware.runner or hardware.cpu
@@ -20,6 +20,9 @@ def out_of_memory(session: Session, case: Case, error: OutOfMemoryError) -> Find
         )
     if _reference_fits(session, case):
         return Finding(Verdict.REGRESSED, ["It ran out of memory, where the reference does not.", str(error)])
+    if (slot := session.store.speed(case.model.name, case.batch_size, hardware)).baseline is not None:
+        fitted = f"It ran out of memory, where it once fitted. If that is intended, delete {slot.source}."
+        return Finding(Verdict.REGRESSED, [fitted, str(error)])
     return Finding(Verdict.OUT_OF_MEMORY, [f"It ran out of memory on {name}, as the suite expects."])
 
 
@@ -38,7 +41,7 @@ def _reference_fits(session: Session, case: Case) -> bool:
         with reference.server(session.servers).worker(reference.model.settings.hang_timeout) as worker:
             worker.ask(Service.load, reference.spec, case.device.kind)
             for batch in timed_batches(len(files), case.batch_size):
-                worker.ask(Service.detect, [files[image] for image in batch], False)
+                worker.ask(Service.detect, [files[image] for image in batch])
     except OutOfMemoryError:
         return False
     return True

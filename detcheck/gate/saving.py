@@ -44,7 +44,7 @@ def advise(session: Session, verdict: Verdict, command: str, stored: bool) -> li
     """What to type next. `command` runs this case alone against stored baselines."""
     options, lines = session.options, []
     if stored and options.against:
-        lines.append(f"The suite of {options.against} lacks this model, so its stored baselines were used.")
+        lines.append(f"The suite of {options.against} lacks this case, so its stored baselines were used.")
     if stored and verdict in REASONS_TO_SAVE:
         lines.append(f"{REASONS_TO_SAVE[verdict]}: {command} --detcheck-save=all")
     elif verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):

@@ -34,6 +34,7 @@ class Options:
     runner: str | None = None
     against: str | None = None
     against_python: str | None = None
+    pictures: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,15 @@ class Session:
             self._references[key] = reference and converted(
                 reference, self.dataset(now.model), self._scratch, self.servers
             )
-        return now, self._references[key]
+        reference = self._references[key]
+        if reference and self.expects_out_of_memory(dataclasses.replace(case, model=reference.model)):
+            return now, reference if self.expects_out_of_memory(case) else None  # it never ran at this size
+        return now, reference
 
     def parent(self, case: Case) -> Side | None:
-        if (name := case.model.settings.parent) is None:
+        """The revision's choice comes first, so that a change cannot pick an easier one."""
+        named = (each.model.settings.parent for each in reversed(self.sides(case)) if each)
+        if (name := next((each for each in named if each in self.models), None)) is None:
             return None
         return dataclasses.replace(self._side(self.models[name], case.device), role="parent")
 

@@ -11,6 +11,7 @@ from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
 from detcheck.files import digest
 from detcheck.limits import MAX_DETECTIONS
+from detcheck.measure.candidates import CandidateCollector, Candidates, Sweep
 from detcheck.measure.masks import MaskCollector
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
@@ -19,11 +20,20 @@ from detcheck.metrics.protocols import Protocol
 
 
 @dataclass(frozen=True)
+class Request:
+    batch_size: int
+    images: int | None = None  # only the first so many
+    masks: bool = False
+    sweep: Sweep | None = None
+
+
+@dataclass(frozen=True)
 class AccuracyPass:
     reported: Reported
     detections: Detections  # those of the data set's classes
     masks: Detections | None  # the same with their masks, where both the model and the data have them
     gave_masks: bool
+    candidates: Candidates | None
     classes: ClassJoin
     under_test: dict[str, str]
     published: dict[str, float]
@@ -40,16 +50,9 @@ def accuracy_protocol(dataset: Dataset, batch_size: int, metric: Protocol) -> di
 
 
 def run_model(
-    side: Side,
-    dataset: Dataset,
-    images: int,
-    batch_size: int,
-    with_masks: bool,
-    servers: Servers,
-    on_progress: Callable[[int], None],
+    side: Side, dataset: Dataset, request: Request, servers: Servers, on_progress: Callable[[int, int], None]
 ) -> AccuracyPass:
-    """On the data set's first `images` images."""
-    settings, files = side.model.settings, dataset.files[:images]
+    settings, files, batch_size = side.model.settings, dataset.files[: request.images], request.batch_size
     with side.server(servers).worker(settings.hang_timeout) as worker:
         loaded = worker.ask(Service.load, side.spec, side.device.kind)
         if loaded.classes is None:
@@ -59,12 +62,15 @@ def run_model(
             )
         classes = join_classes(loaded.classes, dataset.truth, settings.class_map)
         tables: list[Floats] = []
-        total, masks = 0, MaskCollector(dataset, with_masks)
+        total, masks = 0, MaskCollector(dataset, request.masks)
+        candidates = CandidateCollector(request.sweep, classes, settings.top_k)
         for start in range(0, len(files), batch_size):
             batch = list(files[start : start + batch_size])
             # The last batch is filled up: the timed batches are full, and a static engine takes no other size.
-            found = worker.ask(Service.detect, (batch * batch_size)[:batch_size], masks.wanted)[: len(batch)]
-            tables += map(_table, found)
+            filled = (batch * batch_size)[:batch_size]
+            found = worker.ask(Service.detect, filled, masks.wanted, request.sweep is not None)[: len(batch)]
+            tables += map(Found.table, found)
+            candidates.add(found, batch)
             masks.add(found, batch)
             if (total := total + sum(map(len, tables[start:]))) > MAX_DETECTIONS:
                 raise DetcheckError(
@@ -73,17 +79,20 @@ def run_model(
                 )
             if start == 0:
                 worker.ask(Service.confirm_device)
-            on_progress(start + len(batch))
+            on_progress(start + len(batch), len(files))
         under_test, size = side.under_test(worker), worker.ask(Service.footprint).size_mib
     reported = _reported(tables, classes)
     return AccuracyPass(
-        reported, reported.joined(), masks.joined(reported), masks.given, classes, under_test, loaded.published, size
+        reported,
+        reported.joined(),
+        masks.joined(reported),
+        masks.given,
+        candidates.joined(),
+        classes,
+        under_test,
+        loaded.published,
+        size,
     )
-
-
-def _table(found: Found) -> Floats:
-    """(N, 6): label, xyxy, score."""
-    return np.column_stack([found.labels, np.reshape(found.xyxy, (-1, 4)), found.scores])
 
 
 def _reported(tables: Sequence[Floats], classes: ClassJoin) -> Reported:

@@ -8,9 +8,9 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from detcheck.data.columns import Detections, Reported
-from detcheck.data.dataset import BOXES_ALONE, Dataset
+from detcheck.data.dataset import Dataset
 from detcheck.data.images import ImageFile
-from detcheck.errors import DetcheckError
+from detcheck.errors import UnscorableMasksError
 from detcheck.measure.worker.service import Found
 
 
@@ -27,17 +27,17 @@ class MaskCollector:
         self.wanted &= not self.given or self._dataset.outlined is not None
         for found, file in zip(batch, files, strict=True) if self.wanted else ():
             if isinstance(found.masks, str):
-                raise DetcheckError(f"The model returned {found.masks} for the image {file.path}. {BOXES_ALONE}")
+                raise UnscorableMasksError(f"The model returned {found.masks} for the image {file.path}.")
             if found.masks is None and found.scores:
                 self._bare = self._bare or file.path
             if self.given and self._bare:
-                raise DetcheckError(f"The model returned masks, but none for the image {self._bare}. {BOXES_ALONE}")
+                raise UnscorableMasksError(f"The model returned masks, but none for the image {self._bare}.")
             if found.masks and file.size:
                 width, height = file.size
                 runs = [{"size": [height, width], "counts": counts} for counts in found.masks]
                 self._encoded += coco_mask.frPyObjects(runs, height, width)
             elif found.masks:
-                raise DetcheckError(f"Masks need the width and height of {file.path} in the annotations. {BOXES_ALONE}")
+                raise UnscorableMasksError(f"Masks need the width and height of {file.path} in the annotations.")
 
     def joined(self, reported: Reported) -> Detections | None:
         if not (self.wanted and self.given):

@@ -57,7 +57,7 @@ def _count_objects(objects: Counts, wanted: Flags, image: Indices, label: Indice
     for stratum in range(len(wanted)):
         for each in range(len(image)):
             if wanted[stratum, each]:
-                _add(objects[stratum], label[each], weights, image[each], 1)
+                add_weights(objects[stratum], label[each], weights, image[each], 1)
 
 
 @compiled
@@ -88,7 +88,7 @@ def _integrate(
                 row, sign = (start + turn, 1) if down else (2 * end - start - 1 - turn, -1)
                 hit, counted, image = table.hit[stratum, row], table.counted[stratum, row], table.image[row]
                 if not hit and counted == every:
-                    _add(false, thresholds, weights, image, sign)
+                    add_weights(false, thresholds, weights, image, sign)
                 elif counted:
                     times = 0
                     for at in range(thresholds):
@@ -101,12 +101,12 @@ def _integrate(
                                     ap[stratum, at, label, each] += best[at, each] * (reached[at, each] - span)
                                     tried = found + false[at, each] + false[thresholds, each]
                                     best[at, each], reached[at, each] = max(best[at, each], found / max(tried, 1)), span
-                            _add(true, at, weights, image, sign)
+                            add_weights(true, at, weights, image, sign)
                         elif counted >> at & 1:
-                            _add(false, at, weights, image, sign)
+                            add_weights(false, at, weights, image, sign)
                     for at in range(len(limits)):
                         if down and times and table.rank[row] < limits[at]:
-                            _add(hits[stratum, at], label, weights, image, times)
+                            add_weights(hits[stratum, at], label, weights, image, times)
             for at in range(thresholds):
                 for each in range(weightings):
                     area = ap[stratum, at, label, each] + best[at, each] * reached[at, each]
@@ -122,7 +122,7 @@ def _span(recall: float, steps: int) -> float:
 
 
 @inlined
-def _add(totals: Counts, row: int, weights: Weights, image: int, times: int) -> None:
+def add_weights(totals: Counts, row: int, weights: Weights, image: int, times: int) -> None:
     if weights.shape[1] == 1:  # entering a vectorised loop costs several additions
         totals[row, 0] += times * weights[image, 0]
         return

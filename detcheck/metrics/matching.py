@@ -70,8 +70,8 @@ class _Workspace(NamedTuple):
     closeness: Floats
 
 
-def match(truth: Truth, found: Detections, rules: Rules) -> Matches:
-    order, class_start = ranked(found, len(truth.classes))
+def match(truth: Truth, found: Detections, rules: Rules, ranking: tuple[Indices, Indices] | None = None) -> Matches:
+    order, class_start = ranking or ranked(found, len(truth.classes))
     rows, strata = len(found), len(rules.wanted)
     table = Table(
         class_start,

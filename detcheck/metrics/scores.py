@@ -46,9 +46,9 @@ def evaluate(truth: Truth, detections: Detections, protocol: Protocol) -> Evalua
         np.bincount(truth.label, each, len(classes)) for each in (matches.rules.wanted[0], matches.found_objects)
     )
     recall = (found / np.where(objects, objects, np.nan))[:, None]
-    scores = Scores(_named(summary, summary.values()), _named(classes, ap), _named(classes, recall))
+    scores = Scores(named(summary, summary.values()), named(classes, ap), named(classes, recall))
     return Evaluation(protocol, matches, scores)
 
 
-def _named(names: Iterable[str], rows: Iterable[Floats]) -> dict[str, float | None]:
+def named(names: Iterable[str], rows: Iterable[Floats]) -> dict[str, float | None]:
     return {name: None if math.isnan(value) else float(value) for name, (value,) in zip(names, rows, strict=True)}

@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import itertools
 import pickle
 import re
 import tarfile
@@ -79,10 +80,9 @@ def tensors_of(checkpoint: Mapping[str, Any], names: Sequence[str] = ()) -> dict
     """The state dict, without any prefix that a wrapper added to the model's own `names`."""
     state = next((checkpoint[key] for key in CONTAINERS if isinstance(checkpoint.get(key), Mapping)), checkpoint)
     tensors = {str(name): each for name, each in state.items() if isinstance(each, Tensor)}
-    for prefix in WRAPPERS:
-        if names and not any(name.startswith(prefix) for name in names):
-            tensors = {name.removeprefix(prefix): each for name, each in tensors.items()}
-    ordered = collections.OrderedDict(tensors)
+    prefixes = ("".join(each) for depth in range(len(WRAPPERS) + 1) for each in itertools.permutations(WRAPPERS, depth))
+    prefix = max(prefixes, key=lambda each: sum(each + name in tensors for name in names))
+    ordered = collections.OrderedDict((name.removeprefix(prefix), each) for name, each in tensors.items())
     ordered._metadata = getattr(state, "_metadata", None)  # type: ignore[attr-defined]  # layers rename keys by it
     return ordered
 

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from detcheck.data.images import Pixels
 from detcheck.errors import DetcheckError
 from detcheck.models import checkpoints
@@ -13,7 +15,6 @@ from detcheck.models.spec import Factory
 
 try:
     import timm  # noqa: F401  (most backbones need it, and here its import is paid once for all processes)
-    import transformers
     from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection, PreTrainedModel
 except ModuleNotFoundError as error:
     raise DetcheckError(f"hf: models need {error.name}. Install it: pip install transformers timm") from None
@@ -69,14 +70,18 @@ class HuggingFaceDetector(StagedDetector):
 def _trained(name: str, weights: str) -> PreTrainedModel:
     model: PreTrainedModel
     if Path(weights).is_file():
-        config, state = AutoConfig.from_pretrained(name), checkpoints.tensors_of(checkpoints.read(Path(weights)))
-        kind: Any = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
-        model, report = kind.from_pretrained(None, config=config, state_dict=state, output_loading_info=True)
+        with torch.device("meta"):
+            outline = _untrained(name)
+        state = checkpoints.tensors_of(checkpoints.read(Path(weights)), list(outline.state_dict()))
+        kind: Any = type(outline)
+        model, report = kind.from_pretrained(
+            None, config=outline.config, state_dict=state, output_loading_info=True
+        )
     else:
         model, report = AutoModelForObjectDetection.from_pretrained(weights, output_loading_info=True)
     # What a publisher left beside a model's own tensors is no sign of a wrong file.
     checkpoints.require_fit(
-        weights, report["missing_keys"], report["unexpected_keys"] if Path(weights).is_file() else ()
+        weights, report["missing_keys"], report["unexpected_keys"] if Path(weights).exists() else ()
     )
     return model
 

@@ -18,13 +18,15 @@ class Output(NamedTuple):
     boxes: NDArray[Any]  # (N, 4) xyxy pixels
     scores: NDArray[Any]  # (N,)
     labels: NDArray[Any]  # (N,)
-    masks: Any  # as the model gave them, if it did: only scoring fetches them
+    # As the model gave them, if it did. Only scoring fetches these.
+    masks: Any
+    candidates: Any
 
 
 def to_host(results: Any) -> list[Output]:
     """Part of the timed call, so it does nothing but fetch."""
     try:
-        return [Output._make([*(array(each[field]) for field in FIELDS), _extra(each, "masks")]) for each in results]
+        return [Output._make([*(array(each[field]) for field in FIELDS), *_extras(each)]) for each in results]
     except (KeyError, IndexError, TypeError, ValueError) as error:
         problem = f"has no {error}" if isinstance(error, KeyError) else f"cannot be read ({error})"
         raise DetcheckError(f"The model's output, a {type(results).__name__}, {problem}. {CONTRACT}") from None
@@ -50,8 +52,8 @@ def array(values: Any) -> Any:
         return values.float().numpy(force=True)
 
 
-def _extra(result: Any, field: str) -> Any:
-    return result.get(field) if isinstance(result, Mapping) else None
+def _extras(result: Any) -> tuple[Any, Any]:
+    return (result.get("masks"), result.get("candidates")) if isinstance(result, Mapping) else (None, None)
 
 
 def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:

@@ -9,11 +9,11 @@ from unittest import mock
 import torch
 import torchvision.models.detection
 from torch import nn
-from torchvision.models import get_model, get_model_weights, list_models
+from torchvision.models import WeightsEnum, get_model, get_model_weights, list_models
 
 from detcheck.data.images import Pixels
 from detcheck.errors import DetcheckError
-from detcheck.models import checkpoints
+from detcheck.models import candidates, checkpoints
 from detcheck.models.frame import Result, TorchDetector, scaled_sides
 from detcheck.models.spec import Factory
 
@@ -22,6 +22,7 @@ EXPORTABLE = ("backbone", "head", "rpn.head")
 REGION_HEADS = tuple(
     f"roi_heads.{kind}_{part}" for kind in ("box", "mask", "keypoint") for part in ("head", "predictor")
 )
+WITHOUT_EPS = tuple(f"{kind}_resnet50_fpn" for kind in ("fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet"))
 PUBLISHED = {"box_map": "boxes", "mask_map": "masks"}
 
 
@@ -43,6 +44,7 @@ class TorchvisionDetector(TorchDetector):
         nms_threshold: float | None = None,
         top_k: int | None = None,
         builder: Mapping[str, Any] | None = None,
+        frozen_eps: float | None = None,
     ) -> None:
         published = get_model_weights(name).DEFAULT
         self.classes = published.meta["categories"]
@@ -55,7 +57,7 @@ class TorchvisionDetector(TorchDetector):
             if "kp_map" not in scores:  # those are scored on people alone
                 self.published = {kind: scores[key] for key, kind in PUBLISHED.items() if key in scores}
         else:
-            model, count = _fine_tuned(name, weights, len(self.classes), options)
+            model, count = _fine_tuned(name, weights, len(self.classes), options, frozen_eps)
             self.classes = self.classes if count == len(self.classes) else None
         _configure(model, input_size, score_thresh=score_threshold, nms_thresh=nms_threshold, detections_per_img=top_k)
         parts = dict(model.named_modules())
@@ -69,6 +71,18 @@ class TorchvisionDetector(TorchDetector):
             results: list[Result] = self.module([each.contiguous().float().div_(255) for each in planes])
         return results
 
+    def with_candidates(self, images: list[Pixels]) -> list[Result]:
+        model: Any = self.module
+        resized: list[tuple[int, int]] = []
+        hook = model.transform.register_forward_hook(lambda _, __, given: resized.extend(given[0].image_sizes))
+        with hook, candidates.recorded_calls(torchvision.ops.batched_nms, ("torchvision.ops.boxes",)) as calls:
+            results = self(images)
+        scales = [
+            (image.shape[1] / width, image.shape[0] / height)
+            for image, (height, width) in zip(images, resized, strict=True)
+        ]
+        return candidates.with_candidates(results, calls, scales, getattr(model, "roi_heads", model).detections_per_img)
+
 
 def _as_published(name: str, published: Any, path: str | None, options: Mapping[str, Any]) -> nn.Module:
     """The builder freezes and alters some normalisation layers only if it loads the weights itself."""
@@ -81,16 +95,32 @@ def _as_published(name: str, published: Any, path: str | None, options: Mapping[
     return model
 
 
-def _fine_tuned(name: str, path: str, classes: int, options: Mapping[str, Any]) -> tuple[nn.Module, int]:
-    """With as many classes as the checkpoint's last classifying layer has."""
+def _fine_tuned(
+    name: str, path: str, classes: int, options: Mapping[str, Any], eps: float | None
+) -> tuple[nn.Module, int]:
+    """In the form that the checkpoint shows: its number of classes, its normalisation and its backbone's tail."""
     checkpoint, model = checkpoints.read(Path(path)), get_model(name, **options)
     own = model.state_dict()
+    saved = checkpoints.tensors_of(checkpoint, list(own))
     last = [key for key in own if "cls_score" in key or "classification_head" in key][-1]
-    rows = len(checkpoints.tensors_of(checkpoint, list(own)).get(last, own[last]))
-    classes = options.get("num_classes", classes) * rows // len(own[last])
-    if rows != len(own[last]):
-        model = get_model(name, **{**options, "num_classes": classes})
+    classes = options.get("num_classes", classes) * len(saved.get(last, own[last])) // len(own[last])
+    # A builder that starts from trained weights freezes the normalisation, and gives SSDLite its full tail.
+    from_trained = any(
+        key not in saved or saved[key].shape != own[key].shape for key in own if key.startswith("backbone")
+    )
+    if from_trained or saved.get(last, own[last]).shape != own[last].shape:
+        start = {"num_classes": classes, "weights_backbone": "DEFAULT" if from_trained else None}
+        with mock.patch.object(WeightsEnum, "get_state_dict"), mock.patch.object(nn.Module, "load_state_dict"):
+            model = get_model(name, **{**options, **start})
     checkpoints.load_into(model, checkpoint, path)
+    if from_trained and name in WITHOUT_EPS and eps is None:
+        raise DetcheckError(
+            f"The checkpoint {path} cannot say what its frozen normalisation adds to the variance. Set "
+            "`options.frozen_eps` to 0 if it was fine-tuned from torchvision's COCO weights, or else to 1e-5."
+        )
+    for layer in model.modules():
+        if isinstance(layer, torchvision.ops.FrozenBatchNorm2d) and eps is not None:
+            layer.eps = eps
     return model, classes
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from detcheck.data.columns import Reported
 from detcheck.errors import DetcheckError
-from detcheck.metrics.bootstrap import Shift
+from detcheck.metrics.bootstrap import Shift, plain_shifts
 from detcheck.metrics.causes import likely_causes
 from detcheck.metrics.changed_images import ImageChange
 from detcheck.metrics.comparison import Comparison
@@ -62,7 +62,10 @@ def require_signal(run: Evaluation, reported: Reported, consequence: str) -> Non
 def details(before: Scores, after: Scores, comparison: Comparison | None) -> Iterator[str]:
     """Without a comparison, which needs the earlier detections, only the scores can speak."""
     if comparison is None:
-        sizes, classes = _plain(before.summary, after.summary), _plain(before.ap_by_class, after.ap_by_class)
+        sizes, classes = (
+            plain_shifts(before.summary, after.summary),
+            plain_shifts(before.ap_by_class, after.ap_by_class),
+        )
     else:
         sizes, classes = comparison.summary, comparison.ap_by_class
         yield f"On other images of this kind the change would be {span(sizes['mAP'])} points (95% interval)."
@@ -101,11 +104,6 @@ def unrepeatable(first: Scores, second: Scores, budget: float) -> Iterator[str]:
             f"The model is too unrepeatable for a budget of {budget:g}: it scored {points(first.mAP)} and then "
             f"{points(second.mAP)}. Make it deterministic, or raise `max_map_drop`."
         )
-
-
-def _plain(before: Mapping[str, float | None], after: Mapping[str, float | None]) -> dict[str, Shift]:
-    pairs = ((name, old, after.get(name)) for name, old in before.items())
-    return {name: Shift(old, new, new - old) for name, old, new in pairs if old is not None and new is not None}
 
 
 def _moved(shifts: Mapping[str, Shift], sign: int) -> list[str]:

@@ -4,6 +4,8 @@ import msgspec
 
 from detcheck.measure.figures import SpeedFigures
 from detcheck.metrics.comparison import Comparison
+from detcheck.report.crowds import CrowdResult
+from detcheck.report.pictures import Picture
 from detcheck.verdict import Verdict
 from detcheck.verdict.change import Change
 
@@ -70,6 +72,8 @@ class AccuracyResult(Result, frozen=True, kw_only=True):
     published: dict[str, float] = {}  # of `boxes` and of `masks`
     unlike_published: tuple[str, ...] = ()
     parent: ParentAccuracy | None = None
+    crowds: CrowdResult | None = None
+    pictures: tuple[Picture, ...] = ()
 
 
 AnyResult = ErrorResult | SpeedResult | AccuracyResult

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from detcheck.measure.figures import SpeedFigures
 from detcheck.report.accuracy import VISIBLE, span
+from detcheck.report.crowds import crowd_tables
 from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
 from detcheck.report.scores import number, points, signed, table
 from detcheck.report.variants import variants_table
@@ -26,6 +27,8 @@ def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
     yield from _accuracy(
         "Accuracy of masks", "masks", [(each, each.mask_scores) for each in scored if each.mask_scores]
     )
+    for each in scored:
+        yield from crowd_tables(f"Crowds, {each.shown_name}", each.crowds) if each.crowds else ()
     yield from variants_table(results)
     # A failure has explained itself above.
     notes = [f"{_label(each)}: {line}" for each in results if _is_green(each) for line in each.explanation]

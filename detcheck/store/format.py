@@ -45,12 +45,19 @@ class MaskScores(msgspec.Struct, frozen=True, kw_only=True):
         return Scores(self.scores, self.ap_by_class, self.recall_by_class)
 
 
+class CrowdScores(msgspec.Struct, frozen=True, kw_only=True):
+    subsets: str  # a digest of the class and of what each subset holds
+    nms_thresholds: tuple[float, ...]
+    scores: dict[str, Annotated[float, Meta(ge=0, le=1e6)] | None]
+
+
 class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
     scores: dict[str, Score]
     ap_by_class: dict[str, Score]
     recall_by_class: dict[str, Score] | UnsetType = UNSET
     detections: Annotated[str, Meta(pattern=r"^detections-[0-9a-f]+\.npz$")] | None = None
     masks: MaskScores | UnsetType = UNSET
+    crowds: CrowdScores | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         _require_map(self.scores)

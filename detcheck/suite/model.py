@@ -11,6 +11,7 @@ from detcheck.data.coco_classes import NUMBERINGS
 from detcheck.limits import DEFAULT_MAP_DROP, MAX_BOXES_AN_IMAGE
 
 FACTORY_KEYS = ("weights", "precision", "input_size", "score_threshold", "nms_threshold", "top_k")
+NMS_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 
 Count = Annotated[int, Meta(ge=1)]
 BatchSize = Annotated[int, Meta(ge=1, le=4096)]
@@ -28,7 +29,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     data: str = "sample"
     split: str | None = None
     images: Count | None = None
-    protocol: Literal["coco", "voc"] = "coco"
+    protocol: Literal["coco", "voc", "citypersons"] = "coco"
     max_detections: Annotated[int, Meta(ge=1, le=MAX_BOXES_AN_IMAGE)] | None = None
     classes: tuple[str, ...] | Literal["coco80", "coco91"] | None = None
     class_map: dict[str, str] = {}
@@ -39,6 +40,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_map_drop: Points = DEFAULT_MAP_DROP
     max_p95_slowdown: Share | None = None
     max_memory_growth: Share | None = None
+
+    crowd_class: str | None = None
+    max_miss_rate_rise: Points | None = None
+    max_crowd_rise: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = {}
+    nms_thresholds: Annotated[tuple[Fraction, ...], Meta(min_length=2, max_length=16)] = NMS_THRESHOLDS
 
     keep_detections: bool = True
     masks: bool = True
@@ -76,6 +82,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     warmup_calls: Annotated[int, Meta(ge=5)] = 5
     time_budget: Seconds | None = None
     hang_timeout: Seconds = 60
+
+    @property
+    def gates_crowds(self) -> bool:
+        keys = (self.crowd_class, self.max_miss_rate_rise, self.max_crowd_rise or None)
+        return self.protocol == "citypersons" or any(each is not None for each in keys)
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,12 @@ def _contradictions(model: Model, table: Table) -> Iterator[str]:
             yield f"the batch sizes {list(sizes)} repeat."
     if settings.parent is None:
         yield from (f"`{key}` needs a `parent`." for key in PARENT_BUDGETS if key in table)
+    if not model.accuracy_batch_sizes:
+        yield from (
+            f"`{key}` would never be judged, since this model is only timed."
+            for key in PARENT_BUDGETS
+            if key in table and "map" in key
+        )
     is_graph = settings.source.startswith("onnx:")
     if is_graph and (settings.export or not (settings.weights is None or model.untrained)):
         yield "an onnx: source is a finished graph, and takes no `export` and no file of `weights`."

@@ -5,7 +5,6 @@ import ctypes
 import faulthandler
 import os
 import pickle
-import re
 import signal
 import sys
 import time
@@ -15,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from detcheck.errors import DetcheckError, OutOfMemoryError
+from detcheck.errors import NO_ROOM, DetcheckError, DeviceBusyError, OutOfMemoryError
 from detcheck.measure.worker.device import gpu_driver_is_open
 from detcheck.measure.worker.origins import redirect_imports
 from detcheck.measure.worker.service import Service
@@ -25,8 +24,6 @@ GREETING = b"detcheck worker\n"
 ENDED = b"the worker has ended"
 PACKAGE = str(Path(__file__).parents[2]) + os.sep
 PR_SET_PDEATHSIG = 1
-# As torch, cuBLAS and ONNX Runtime put it. "Busy" is a second process on a card in exclusive mode.
-NO_ROOM = re.compile(r"out of memory|ALLOC_FAILED|(failed to|can't) allocate memory|busy or unavailable", re.IGNORECASE)
 
 
 class Pipe:
@@ -120,4 +117,4 @@ def _explain(error: BaseException) -> DetcheckError:
     details = f"{summary}\n{''.join(traceback.format_list(frames[-8:]))}".rstrip()
     if isinstance(error, MemoryError) or NO_ROOM.search(summary):
         return OutOfMemoryError(f"The model ran out of memory: {details}")
-    return DetcheckError(f"The model raised {details}")
+    return (DeviceBusyError if "busy or unavailable" in summary else DetcheckError)(f"The model raised {details}")

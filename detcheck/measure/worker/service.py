@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detcheck.data.images import ImageFile, Pixels, decode
 from detcheck.errors import DetcheckError
 from detcheck.measure.worker import fingerprint
+from detcheck.measure.worker.arrays import packed
 from detcheck.measure.worker.device import DEVICES, peak_host_memory_mib
 from detcheck.measure.worker.stages import stage_ms
 from detcheck.measure.worker.timing import Lap, timed
@@ -44,6 +46,10 @@ class Found:
     scores: list[float]
     labels: list[int]
     masks: list[list[int]] | str | None = None  # run lengths, or what is wrong with them
+    candidates: tuple[Any, int | None] | None = None  # a packed table like `table`'s, and the model's top-k
+
+    def table(self) -> NDArray[np.float64]:
+        return _table(self.labels, self.xyxy, self.scores)
 
 
 class Service:
@@ -71,17 +77,21 @@ class Service:
         _seed()
         graphs.make(build(self._factory, spec, "cpu"), spec.conversion, examples, device)
 
-    def detect(self, files: list[ImageFile], with_masks: bool) -> list[Found]:
-        images = [decode(file) for file in files]
-        found, _ = self._call(images, [file.path for file in files])
+    def detect(self, files: list[ImageFile], with_masks: bool = False, with_candidates: bool = False) -> list[Found]:
+        images, names = [decode(file) for file in files], [file.path for file in files]
+        # Where recording the candidates takes time, it is a method of its own around the same call.
+        found, _ = self._call(
+            images, names, getattr(self._detector, "with_candidates", None) if with_candidates else None
+        )
         return [
             Found(
                 each.boxes.tolist(),
                 each.scores.tolist(),
                 each.labels.tolist(),
                 _masks(each, image) if with_masks else None,
+                self._candidates(each.candidates, name) if with_candidates and each.candidates is not None else None,
             )
-            for each, image in zip(found, images, strict=True)
+            for each, image, name in zip(found, images, names, strict=True)
         ]
 
     def hold(self, files: list[ImageFile]) -> float:
@@ -130,11 +140,23 @@ class Service:
             self._replaced = graphs.install(detector, spec.conversion, device)
         return detector
 
-    def _call(self, images: list[Pixels], names: list[str]) -> tuple[list[outputs.Output], Lap]:
+    def _call(
+        self, images: list[Pixels], names: list[str], detector: Detector | None = None
+    ) -> tuple[list[outputs.Output], Lap]:
         """The one pipeline that is both timed and scored."""
-        found, lap = timed(lambda batch: outputs.to_host(self._detector(batch)), images, self._sync)
+        call = self._detector if detector is None else detector
+        found, lap = timed(lambda batch: outputs.to_host(call(batch)), images, self._sync)
         outputs.check(found, names, self._classes)
         return found, lap
+
+    def _candidates(self, given: Any, image: str) -> tuple[Any, int | None]:
+        try:
+            (found,) = outputs.to_host([given])
+            outputs.check([found], [image], self._classes)
+        except DetcheckError as error:
+            raise DetcheckError(f"The `candidates` before NMS take the same form as a result. {error}") from None
+        top_k = given.get("top_k")
+        return packed(_table(found.labels, found.boxes, found.scores)), None if top_k is None else int(top_k)
 
     def _fresh(self, batch: int) -> tuple[list[Pixels], list[str]]:
         # Copies, because a model may draw on or normalise its input in place.
@@ -143,6 +165,11 @@ class Service:
 
     def _sync(self) -> None:
         self._device.synchronize()
+
+
+def _table(labels: Any, xyxy: Any, scores: Any) -> NDArray[np.float64]:
+    """(N, 6): label, xyxy, score."""
+    return np.column_stack([labels, np.reshape(xyxy, (-1, 4)), scores]).astype(np.float64, copy=False)
 
 
 def _masks(output: outputs.Output, image: Pixels) -> list[list[int]] | str | None:

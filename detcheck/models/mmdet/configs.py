@@ -37,7 +37,7 @@ def read_config(target: str) -> Listed:
     if "model" not in config or not config.get("test_dataloader"):
         raise DetcheckError(f"The config {path} needs a `model` and a `test_dataloader`.")
     entry = _metafile_entry(path)
-    results = (each["Metrics"] for each in entry.get("Results") or () if each.get("Dataset") == "COCO")
+    results = (each.get("Metrics") or {} for each in entry.get("Results") or () if each.get("Dataset") == "COCO")
     published = {kind: float(each[key]) for each in results for key, kind in PUBLISHED.items() if key in each}
     url = entry.get("Weights")
     return Listed(config, url if isinstance(url, str) else None, published)
@@ -68,6 +68,7 @@ def _packaged(target: str) -> Path:
 def _metafile_entry(config: Path) -> dict[str, Any]:
     for folder in config.parents[:2]:
         if (metafile := folder / "metafile.yml").is_file():
-            entries = yaml.safe_load(metafile.read_bytes()).get("Models", ())
+            listed = yaml.safe_load(metafile.read_bytes())
+            entries = listed.get("Models", ()) if isinstance(listed, dict) else listed or ()
             return next((each for each in entries if Path(each.get("Config", "")).name == config.name), {})
     return {}

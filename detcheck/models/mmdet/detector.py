@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import mmdet.models  # noqa: F401  (here its import is paid once for all processes)
 import torch
+from mmcv.ops import batched_nms
 from mmengine.dataset import Compose
 from mmengine.logging import MMLogger
 from mmengine.model import revert_sync_batchnorm
@@ -17,10 +18,10 @@ from torch import nn
 from detcheck.data.images import Pixels
 from detcheck.errors import DetcheckError
 from detcheck.files import digest
-from detcheck.models import checkpoints
+from detcheck.models import candidates, checkpoints
 from detcheck.models.frame import Result, TorchDetector, limited
 from detcheck.models.mmdet.configs import Listed
-from detcheck.models.mmdet.settings import forget_pretraining, pipeline_for_arrays, set_limits
+from detcheck.models.mmdet.settings import forget_pretraining, last_limits, pipeline_for_arrays, set_limits
 
 TRUNK = ("backbone", "neck")
 DENSE_HEADS = ("bbox_head", "rpn_head")
@@ -46,6 +47,7 @@ class MmdetDetector(TorchDetector):
         steps = pipeline_for_arrays(config, input_size)
         has_threshold = set_limits(config.model, score_threshold, nms_threshold, top_k)
         self._limits = None if has_threshold else score_threshold, top_k
+        self._last_stage = last_limits(config.model)
         forget_pretraining(config.model)
         self.under_test = {"mmcv kernels": kernels, "config": digest(repr((config.model, steps)).encode())}
         MMLogger.get_current_instance().setLevel("WARNING")
@@ -55,7 +57,9 @@ class MmdetDetector(TorchDetector):
         self._model = model = revert_sync_batchnorm(MODELS.build(config.model))
         meta = self._load(listed, weights).get("meta", {})
         stored = meta.get("dataset_meta", meta)
-        self.classes = stored.get("classes") or stored.get("CLASSES") or _classes(config.test_dataloader.dataset)
+        self.classes = _names(stored.get("classes") or stored.get("CLASSES")) or _names(
+            _classes(config.test_dataloader.dataset)
+        )
         if type(getattr(model, "bbox_head", None)).__name__ == "SSDHead":
             model.bbox_head.loss_cls = None  # mmdet 3.3 looks for one when it predicts, and SSD's head has none
         # A transformer's head, and Cascade RPN's, take each image's metadata and not only tensors.
@@ -64,10 +68,27 @@ class MmdetDetector(TorchDetector):
         super().__init__(model, device, precision, self.exportable + _parts(model, OTHER_NETWORKS))
 
     def __call__(self, images: list[Pixels]) -> list[Result]:
+        return self._results(self._samples(images))
+
+    def with_candidates(self, images: list[Pixels]) -> list[Result]:
+        nms = self._last_stage.get("nms") or {}
+        if nms.get("type") != "nms" or nms.get("class_agnostic"):
+            return self(images)
+        with candidates.recorded_calls(batched_nms, ("mmdet.models", "mmyolo.models")) as calls:
+            samples = self._samples(images)
+        # Boxes that will cut out masks are suppressed at the network's scale.
+        unscaled = getattr(getattr(self._model, "roi_head", None), "with_mask", False)
+        scales = [[1 / factor for factor in each.scale_factor] if unscaled else [1, 1] for each in samples]
+        top_k = self._limits[1] or self._last_stage.get("max_per_img")
+        return candidates.with_candidates(self._results(samples), calls, scales, top_k)
+
+    def _samples(self, images: list[Pixels]) -> Any:
         packed = [self._pipeline({"img": cv2.cvtColor(image, cv2.COLOR_RGB2BGR), "img_id": 0}) for image in images]
         with torch.no_grad():
-            samples = self._model.test_step({key: [each[key] for each in packed] for key in ("inputs", "data_samples")})
-        return [limited(_result(each.pred_instances), *self._limits) for each in samples]
+            return self._model.test_step({key: [each[key] for each in packed] for key in ("inputs", "data_samples")})
+
+    def _results(self, samples: Any) -> list[Result]:
+        return [limited(_result(each.pred_instances, each.ori_shape), *self._limits) for each in samples]
 
     def _load(self, listed: Listed, weights: str | None) -> Mapping[str, Any]:
         url = listed.weights_url
@@ -88,9 +109,13 @@ class MmdetDetector(TorchDetector):
         return checkpoint
 
 
-def _result(found: Any) -> Result:
+def _result(found: Any, size: tuple[int, int]) -> Result:
     result = {"boxes": found.bboxes, "scores": found.scores, "labels": found.labels}
-    return result | {"masks": found.masks} if "masks" in found else result
+    if "masks" not in found:
+        return result
+    # RTMDet-Ins swaps the two scale factors, and can end a pixel or two short of the image.
+    down, across = (whole - own for whole, own in zip(size, found.masks.shape[1:], strict=True))
+    return result | {"masks": nn.functional.pad(found.masks, (0, across, 0, down)) if down or across else found.masks}
 
 
 def _parts(model: nn.Module, paths: Sequence[str]) -> list[nn.Module]:
@@ -103,5 +128,9 @@ def _classes(dataset: Any) -> Any:
     while "dataset" in dataset or "datasets" in dataset:
         dataset = dataset.get("dataset") or dataset["datasets"][0]
     kind = DATASETS.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
-    classes = (dataset.get("metainfo") or {}).get("classes") or getattr(kind, "METAINFO", {}).get("classes")
-    return [classes] if isinstance(classes, str) else classes  # ("cat") lacks its comma in many configs
+    return (dataset.get("metainfo") or {}).get("classes") or getattr(kind, "METAINFO", {}).get("classes")
+
+
+def _names(classes: Any) -> list[str] | None:
+    names = [classes] if isinstance(classes, str) else list(classes or ())  # ("cat") lacks its comma in many configs
+    return names if names and all(isinstance(each, str) for each in names) else None

@@ -21,10 +21,15 @@ def pipeline_for_arrays(config: Any, input_size: int | None) -> list[Any]:
     return [{**loader, "type": "mmdet.LoadImageFromNDArray"}, *steps]
 
 
+def last_limits(model: Any) -> Any:
+    """The test settings of the last stage."""
+    limits = model.get("test_cfg") or {}
+    return limits.get("rcnn", limits)
+
+
 def set_limits(model: Any, score_threshold: float | None, nms_threshold: float | None, top_k: int | None) -> bool:
     """Return whether the model itself applies a score threshold. The DETR family does not."""
-    limits = model.get("test_cfg") or {}
-    limits = limits.get("rcnn", limits)  # the last stage's
+    limits = last_limits(model)
     if nms_threshold is not None:
         if not limits.get("nms"):
             raise DetcheckError("This model has no NMS, so `nms_threshold` has nothing to set.")

@@ -2,13 +2,14 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import onnx
 import onnxruntime
 
-from detcheck.errors import DetcheckError
+from detcheck.errors import NO_ROOM, DetcheckError, OutOfMemoryError
 
 CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
 ERRORS_ONLY = 3
@@ -21,10 +22,13 @@ def open_session(graph: str | bytes, device: str, provider: str | None = None, i
         hint = " For a GPU, install onnxruntime-gpu in place of onnxruntime." * (provider in (CUDA, TENSORRT))
         raise DetcheckError(f"Wrong device: ONNX Runtime has no {provider}, only {', '.join(available)}.{hint}")
     providers = [(provider, {"trt_int8_enable": int8}), CUDA] if provider == TENSORRT else [provider]
+    if provider in (CUDA, TENSORRT) and "torch" not in sys.modules:
+        onnxruntime.preload_dlls()  # it finds pip's CUDA libraries only if asked, or if torch has loaded them
     try:
         session = onnxruntime.InferenceSession(graph, session_options(), providers)
     except Exception as error:  # its exceptions share no other base
-        raise DetcheckError(f"ONNX Runtime cannot load the model: {error}") from None
+        kind = OutOfMemoryError if NO_ROOM.search(str(error)) else DetcheckError
+        raise kind(f"ONNX Runtime cannot load the model: {error}") from None
     session.disable_fallback()
     if (chosen := session.get_providers()[0]) != provider:
         raise DetcheckError(f"Wrong device: {provider} did not start, and ONNX Runtime fell back to {chosen}.")

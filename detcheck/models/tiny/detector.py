@@ -60,4 +60,5 @@ class TinyDetector(StagedDetector):
         cells, labels = torch.nonzero(class_scores > self._score_threshold, as_tuple=True)
         boxes, scores = boxes[cells], class_scores[cells, labels]
         kept = batched_nms(boxes, scores, labels, self._nms_threshold)[: self._top_k]
-        return {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
+        candidates = {"boxes": boxes, "scores": scores, "labels": labels, "top_k": self._top_k}
+        return {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept], "candidates": candidates}

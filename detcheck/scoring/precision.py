@@ -1,4 +1,4 @@
-"""`detcheck eval` and `detcheck diff`: scoring and comparing saved detections."""
+"""`detcheck eval` and `detcheck diff` under the protocols of average precision."""
 
 import dataclasses
 import json
@@ -8,14 +8,13 @@ from pathlib import Path
 from rich.console import Console
 
 from detcheck.data.columns import Reported, Truth
-from detcheck.data.results import read_results
 from detcheck.metrics.causes import SUSPICIOUS_MAP, likely_causes
 from detcheck.metrics.comparison import compare
 from detcheck.metrics.protocols import Protocol
 from detcheck.metrics.scores import Evaluation, evaluate
 from detcheck.report import accuracy as say
 from detcheck.report.scores import points, signed, table
-from detcheck.text import counted
+from detcheck.scoring.reading import note, read_detections
 from detcheck.verdict import Verdict
 from detcheck.verdict.accuracy import judge_accuracy
 
@@ -27,10 +26,10 @@ class Scoring:
     as_json: bool
 
     def show_scores(self, path: Path) -> None:
-        run = self._score(reported := self._read(path))
+        run = self._score(reported := read_detections(path, self.truth))
         scores = run.scores
         for line in say.causes(likely_causes(run, reported) if scores.mAP < SUSPICIOUS_MAP else []):
-            _note(line)
+            note(line)
         if self.as_json:
             print(json.dumps(scores.summary | {"ap_by_class": scores.ap_by_class}))
             return
@@ -40,7 +39,9 @@ class Scoring:
 
     def show_change(self, old: Path, new: Path, budget: float, resamples: int) -> Verdict:
         # Parsing needs the most memory, so both files are read before anything else is held.
-        before, after = map(self._score, [self._read(old), reported := self._read(new)])
+        before, after = map(
+            self._score, [read_detections(old, self.truth), reported := read_detections(new, self.truth)]
+        )
         with Console(stderr=True).status("Comparing"):
             verdict, collapsed = judge_accuracy(before.scores, after.scores, after.objects_by_class, budget)
             if verdict.passes:
@@ -66,17 +67,6 @@ class Scoring:
         console.out(*lines, f"{verdict}: {first}", *rest, *say.causes(causes), sep="\n", highlight=False)
         return verdict
 
-    def _read(self, path: Path) -> Reported:
-        with Console(stderr=True).status("Reading"):
-            reported = read_results(path, self.truth)
-        if left_out := reported.left_out:
-            _note(f"Left out {counted(left_out, 'detection')} of {path}, whose categories the annotations lack.")
-        return reported
-
     def _score(self, reported: Reported) -> Evaluation:
         with Console(stderr=True).status("Scoring"):
             return evaluate(self.truth, reported.joined(), self.protocol)
-
-
-def _note(line: str) -> None:
-    Console(stderr=True).out(line, highlight=False)

@@ -1,0 +1,104 @@
+"""The part of the accuracy gate that judges miss rates, errors in crowds, and the boxes before NMS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import UNSET, UnsetType
+
+from detcheck.data.columns import Detections
+from detcheck.data.dataset import Dataset
+from detcheck.errors import DetcheckError
+from detcheck.gate.finding import Finding
+from detcheck.limits import DEFAULT_MISS_RATE_RISE, DEFAULT_RESAMPLES
+from detcheck.measure.candidates import Candidates, Sweep, repulsion
+from detcheck.measure.processes import Servers
+from detcheck.metrics.bootstrap import plain_shifts
+from detcheck.metrics.crowds.scores import ERRORS, CrowdRun, Scenes, crowd_shifts
+from detcheck.metrics.crowds.subsets import SUBSETS, crowd_label
+from detcheck.metrics.crowds.sweep import BEFORE_NMS, sensitivity
+from detcheck.metrics.protocols import Protocol
+from detcheck.report import crowds as say
+from detcheck.store.format import CrowdScores
+from detcheck.suite import Settings
+from detcheck.verdict import Verdict
+from detcheck.verdict.crowds import judge_crowds
+
+NUMBERS = (*SUBSETS, *ERRORS, *BEFORE_NMS)
+
+
+@dataclass(frozen=True)
+class Crowded:
+    run: CrowdRun
+    record: CrowdScores  # with the numbers of the boxes before NMS too
+    result: say.CrowdResult
+
+
+class CrowdCheck:
+    def __init__(self, dataset: Dataset, metric: Protocol, suites: Sequence[Settings], servers: Servers) -> None:
+        """Of two `suites`, the working tree's is the first. The stricter budget holds."""
+        self._dataset, self._metric, self._servers = dataset, metric, servers
+        self.scenes = Scenes(dataset.truth, crowd_label(dataset.truth, suites[-1].crowd_class, "`crowd_class`"))
+        self.sweep = Sweep(tuple(sorted(set(suites[0].nms_thresholds))), self.scenes.label)
+        general = [
+            DEFAULT_MISS_RATE_RISE if each.max_miss_rate_rise is None else each.max_miss_rate_rise for each in suites
+        ]
+        self._general, self._named = min(general), dict[str, float]()
+        for name in {name for each in suites for name in each.max_crowd_rise}:
+            if name not in NUMBERS:
+                raise DetcheckError(f"`max_crowd_rise` names {name!r}, which is not one of: {', '.join(NUMBERS)}.")
+            stated = (
+                each.max_crowd_rise.get(name, own if name in SUBSETS else None)
+                for each, own in zip(suites, general, strict=True)
+            )
+            self._named[name] = min(each for each in stated if each is not None)
+
+    def measure(self, found: Detections, candidates: Candidates | None = None) -> Crowded:
+        run, swept, early = self.scenes.score(found), None, dict[str, float | None].fromkeys(BEFORE_NMS)
+        if candidates is not None:
+            truth, thresholds = self._dataset.truth, self.sweep.thresholds
+            swept = sensitivity(truth, self.scenes, self._metric, thresholds, candidates.surviving, candidates.kept)
+            terms = repulsion(candidates, self.scenes.truth, self._servers) or (None, None)
+            early = dict(
+                zip(BEFORE_NMS, (swept.spread("mAP"), swept.spread(self.scenes.headlines[0]), *terms), strict=True)
+            )
+        record = CrowdScores(
+            subsets=self.scenes.digest, nms_thresholds=self.sweep.thresholds, scores=run.scores | early
+        )
+        return Crowded(run, record, replace(say.CrowdResult.of(run), scores=record.scores, sensitivity=swept))
+
+    def judge(
+        self, before: CrowdScores | UnsetType, earlier: Detections | None, now: Crowded
+    ) -> tuple[Finding, say.CrowdResult]:
+        if (problem := self._incomparable(before)) or before is UNSET:
+            return Finding(Verdict.NOT_COMPARABLE, [problem]), now.result
+        shifts = plain_shifts(before.scores, now.record.scores)
+        if before.nms_thresholds != self.sweep.thresholds:
+            shifts = {name: each for name, each in shifts.items() if not name.startswith("nms_")}
+        old = None if earlier is None else self.scenes.score(earlier)
+        if old is not None and old.scores != now.run.scores:
+            shifts |= crowd_shifts(old, now.run, DEFAULT_RESAMPLES)
+        if absent := sorted(name for name in self._named if name not in shifts or shifts[name].delta is None):
+            return Finding(
+                Verdict.NOT_COMPARABLE, [f"`{absent[0]}` has a budget, but was not measured alike on both sides."]
+            ), now.result
+        result = replace(now.result, shifts=shifts, baseline_curves=old.curves if old else {})
+        judgement = judge_crowds(shifts, self.scenes.headlines, self._general, self._named)
+        lines = [*say.headline(judgement, shifts), *([] if judgement.verdict.passes else say.explanation(result))]
+        return Finding(judgement.verdict, lines), result
+
+    def require_signal(self, now: Crowded) -> None:
+        say.require_signal(now.run, "Nothing was saved.")
+        if absent := sorted(name for name in self._named if now.record.scores[name] is None):
+            cause = (
+                "the model gives no `candidates` near an object"
+                if absent[0] in BEFORE_NMS
+                else "the data has no such objects"
+            )
+            raise DetcheckError(f"`max_crowd_rise` has a budget for `{absent[0]}`, but {cause}.")
+
+    def _incomparable(self, before: CrowdScores | UnsetType) -> str:
+        if before is UNSET or any(before.scores.get(name) is None for name in self.scenes.headlines):
+            return "The baseline holds no miss rates of these subsets."
+        return "The baseline's miss rates are of another class, or other visible or ignored boxes." * (
+            before.subsets != self.scenes.digest
+        )

@@ -1,0 +1,65 @@
+"""The miss rate over false positives an image (FPPI), from the matcher's table, for many weightings at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcheck.compiled import compiled
+from detcheck.data.columns import Flags, Floats, Indices
+from detcheck.metrics.curves import Counts, Weights, add_weights
+from detcheck.metrics.matching import Matches
+
+NINE_POINTS = np.logspace(-2, 0, 9).round(4)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One subset's true and false positives, best first."""
+
+    image: NDArray[np.int32]
+    hit: Flags
+    objects: Indices  # in each image
+
+    @classmethod
+    def of(cls, matches: Matches) -> "Ranking":
+        table, truth = matches.table, matches.truth
+        counted = np.flatnonzero(table.counted[0])
+        objects = np.bincount(truth.image[matches.rules.wanted[0]], minlength=len(truth.images))
+        return cls(table.image[counted], table.hit[0, counted] > 0, objects)
+
+    def miss_rates(self, weights: Weights, points: Floats = NINE_POINTS) -> Floats:
+        """(points, weightings), each at the last FPPI that is not above the point. NaN without objects."""
+        images, weightings = weights.shape
+        allowed = np.searchsorted(np.arange(int(points[-1] * images) + 2) / images, points, side="right") - 1
+        found = np.zeros((len(points), weightings), np.int32)
+        _find(found, self.image, self.hit, weights, allowed, np.zeros((3, weightings), np.int32))
+        objects = self.objects @ weights
+        rates: Floats = 1 - found / np.where(objects, objects, np.nan)
+        return rates
+
+    def log_average(self, weights: Weights) -> Floats:
+        """MR^-2."""
+        average: Floats = self.miss_rates(weights).prod(axis=0) ** (1 / len(NINE_POINTS))
+        return average
+
+
+@compiled
+def _find(
+    found: Counts, image: NDArray[np.int32], hit: Flags, weights: Weights, allowed: Indices, state: Counts
+) -> None:
+    """The true positives that come before each allowance of false ones is passed."""
+    true, false, passed = 0, 1, 2
+    waiting = weights.shape[1] * len(allowed)
+    for row in range(len(hit)):
+        add_weights(state, true if hit[row] else false, weights, image[row], 1)
+        for each in range(0 if hit[row] else weights.shape[1]):
+            while state[passed, each] < len(allowed) and state[false, each] > allowed[state[passed, each]]:
+                found[state[passed, each], each] = state[true, each]
+                state[passed, each] += 1
+                waiting -= 1
+        if not waiting:
+            return
+    for each in range(weights.shape[1]):
+        for point in range(state[passed, each], len(allowed)):
+            found[point, each] = state[true, each]

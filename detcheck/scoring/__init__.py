@@ -1,0 +1,1 @@
+"""`detcheck eval` and `detcheck diff`: scoring and comparing saved detections."""
