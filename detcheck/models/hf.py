@@ -19,6 +19,8 @@ try:
 except ModuleNotFoundError as error:
     raise DetcheckError(f"hf: models need {error.name}. Install it: pip install transformers timm") from None
 
+REPORTING: dict[str, Any] = {"output_loading_info": True, "ignore_mismatched_sizes": True}  # so that they can be named
+
 Sizes = list[tuple[int, int]]  # height and width of each original image
 
 
@@ -74,11 +76,11 @@ def _trained(name: str, weights: str) -> PreTrainedModel:
             outline = _untrained(name)
         state = checkpoints.tensors_of(checkpoints.read(Path(weights)), list(outline.state_dict()))
         kind: Any = type(outline)
-        model, report = kind.from_pretrained(
-            None, config=outline.config, state_dict=state, output_loading_info=True
-        )
+        model, report = kind.from_pretrained(None, config=outline.config, state_dict=state, **REPORTING)
     else:
-        model, report = AutoModelForObjectDetection.from_pretrained(weights, output_loading_info=True)
+        model, report = AutoModelForObjectDetection.from_pretrained(weights, **REPORTING)
+    if misshapen := sorted(map(str, report["mismatched_keys"])):
+        raise DetcheckError(f"The checkpoint {weights} does not fit the model: size mismatch for {misshapen[0]}.")
     # What a publisher left beside a model's own tensors is no sign of a wrong file.
     checkpoints.require_fit(
         weights, report["missing_keys"], report["unexpected_keys"] if Path(weights).exists() else ()

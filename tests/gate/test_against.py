@@ -50,6 +50,24 @@ def environment(tmp_path):
     return tmp_path / "env" / "bin" / "python", packages
 
 
+def test_a_change_cannot_drop_its_parent_or_declare_its_own_hunger(project):
+    project.suite('[models.variant]\nparent = "squares"\noptions.fault = "no green"')
+    commit(project.root)
+    project.suite('[models.variant]\nsource = "python:squares:Squares"\noptions.fault = "no green"')
+    project.run(AGAINST, "-k", "variant", only="accuracy").assert_red("regressed", "Against its parent squares")
+    project.suite("expect_out_of_memory.cpu = [2]", most=1)
+    project.run(AGAINST, only="accuracy").assert_red("regressed", "where the reference does not")
+
+
+def test_a_change_may_switch_off_masks_that_cannot_be_scored(project):
+    project.edit_annotations(lambda coco: coco["annotations"][0].update(segmentation=[[2, 10, 22, 10, 22, 30]]))
+    project.suite(masks="whole")
+    commit(project.root)
+    project.run(AGAINST, only="accuracy").assert_red("error", "has no segmentation", "set masks = false")
+    project.suite("masks = false", masks="whole")
+    project.run(AGAINST, only="accuracy").assert_green("pass")
+
+
 def test_a_revision_needs_no_baseline_and_the_checkout_stays_as_it_was(project):
     write(project.root / ".gitignore", "std*\n.pytest_cache\n.benchmarks\n__pycache__\n")
     commit(project.root)

@@ -27,6 +27,11 @@ def test_a_declaration_for_other_hardware_or_another_size_excuses_nothing(projec
     project.run("-k", "b4", "--detcheck-hardware=runner-a", only="accuracy").assert_red("error", "out of memory")
 
 
+def test_a_declaration_does_not_excuse_a_case_that_once_fitted(recorded):
+    recorded.suite("expect_out_of_memory.cpu = [2]", most=1)
+    recorded.run().assert_red("regressed", "where it once fitted")
+
+
 def test_a_variant_that_fits_where_its_parent_does_not_is_still_judged(project):
     variant = '[models.variant]\nparent = "squares"\noptions = { most = 4, fault = "no green" }'
     project.suite(f"{SMALL}\nexpect_out_of_memory.cpu = [4]\n{variant}")

@@ -4,15 +4,18 @@ import http.server
 import os
 import threading
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torchvision.models import get_model, get_model_weights
+from torchvision.models import WeightsEnum, get_model, get_model_weights
+from transformers import YolosConfig, YolosForObjectDetection, YolosImageProcessor
 
 from detcheck.errors import DetcheckError
 from detcheck.models import checkpoints
+from detcheck.models.hf import HuggingFaceDetector
 from detcheck.models.torchvision import factory
 
 SSDLITE = "ssdlite320_mobilenet_v3_large"
@@ -50,7 +53,7 @@ def served(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("zipped", [True, False])
-@pytest.mark.parametrize("prefix", ["", "module.", "_orig_mod.", "model."])
+@pytest.mark.parametrize("prefix", ["", "module.", "model._orig_mod."])
 @pytest.mark.parametrize("container", [None, "state_dict", "model", "model_state_dict"])
 def test_a_checkpoint_loads_as_trainers_save_it_and_runs_none_of_its_code(tmp_path, zipped, prefix, container):
     saved = network()
@@ -117,3 +120,31 @@ def test_torchvision_downloads_by_default_and_knows_a_renamed_copy(tmp_path, ser
         assert detector.published == {"boxes": 21.3}
     torch.save({"model": saved}, copy)
     assert not hasattr(factory(SSDLITE)("cpu", weights=str(copy)), "published")
+
+
+@pytest.mark.parametrize("name", [SSDLITE, "fasterrcnn_mobilenet_v3_large_320_fpn", "retinanet_resnet50_fpn"])
+def test_a_model_fine_tuned_from_trained_weights_loads_in_the_form_that_it_was_trained_in(tmp_path, name):
+    with mock.patch.object(WeightsEnum, "get_state_dict"), mock.patch.object(nn.Module, "load_state_dict"):
+        trained = get_model(name, num_classes=4)  # as if its backbone had been downloaded
+    torch.save(trained.state_dict(), path := tmp_path / "mine.pth")
+    options = {}
+    if name.startswith("retinanet"):
+        with pytest.raises(DetcheckError, match="frozen_eps"):
+            factory(name)("cpu", weights=str(path))
+        options = {"frozen_eps": 1e-5}
+    detector = factory(name)("cpu", weights=str(path), **options)
+    assert (repr(detector.module), detector.classes) == (repr(trained), None)
+
+
+def test_transformers_takes_one_file_as_lightning_saves_it_and_refuses_surplus_tensors(tmp_path):
+    sizes = {"hidden_size": 16, "num_attention_heads": 1, "intermediate_size": 16, "use_mid_position_embeddings": False}
+    trained = YolosForObjectDetection(YolosConfig(num_hidden_layers=2, **sizes))
+    for part in (trained, YolosImageProcessor()):
+        part.save_pretrained(tmp_path)
+    torch.save({"state_dict": nn.ModuleDict({"model": trained}).state_dict()}, tmp_path / "last.ckpt")
+    for file in ("last.ckpt", "model.safetensors"):
+        loaded = HuggingFaceDetector(str(tmp_path), "cpu", str(tmp_path / file)).module
+        assert all(map(torch.equal, loaded.state_dict().values(), trained.state_dict().values()))
+    YolosConfig(num_hidden_layers=1, **sizes).save_pretrained(tmp_path)
+    with pytest.raises(DetcheckError, match="tensors that the model lacks"):
+        HuggingFaceDetector(str(tmp_path), "cpu")

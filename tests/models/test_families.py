@@ -12,6 +12,7 @@ import pytest
 import torch
 from families import HuggingFace, Mmdet, Torchvision, annotate, photographs
 from torchvision.models import detection, list_models
+from torchvision.ops import batched_nms
 
 import detcheck.models.hf
 import detcheck.models.mmdet.detector
@@ -74,6 +75,19 @@ def as_toml(value):
     return "{" + ", ".join(f'"{key}" = {as_toml(each)}' for key, each in value.items()) + "}"
 
 
+def assert_candidates_lead_to_the_results(detector, images, threshold):
+    for image, result, plain in zip(images, detector.with_candidates(images), detector(images), strict=True):
+        assert torch.equal(result["boxes"], plain["boxes"])
+        assert ("candidates" in result) == (threshold is not None)
+        if before := result.get("candidates"):
+            kept = batched_nms(before["boxes"], before["scores"], before["labels"], threshold)[: before["top_k"]]
+            assert len(kept) == pytest.approx(len(plain["scores"]), rel=0.02)  # an IoU at the threshold may round
+            best = (before["scores"] == plain["scores"][0]) & (before["labels"] == plain["labels"][0])
+            far = torch.tensor(image.shape[1::-1] * 2)  # mmyolo clips only after NMS
+            boxes, own = (each.clamp(min=0).minimum(far) for each in (before["boxes"][best], plain["boxes"][0]))
+            assert (boxes - own).abs().amax(dim=1).min() < 1e-3
+
+
 @pytest.mark.parametrize(("kind", "name", "size"), [case(*each) for each in FAMILIES])
 def test_a_family_equals_its_framework_and_goes_through_the_gate(images, project, kind, name, size):
     torch.manual_seed(0)
@@ -87,6 +101,9 @@ def test_a_family_equals_its_framework_and_goes_through_the_gate(images, project
                 np.testing.assert_array_equal(column, expected_column)
     flipped = to_host(detector([images[0][..., ::-1].copy()]))[0]
     assert not np.array_equal(flipped.scores, own.detect(images[:1])[0][1]), "the comparison could not fail"
+
+    if hasattr(detector, "with_candidates"):
+        assert_candidates_lead_to_the_results(detector, images[:2], own.nms_threshold)
 
     # An untrained model finds nothing, so its own best boxes, at both batch sizes, are made the truth.
     both = [[*own.detect([image]), own.detect(images[at & 2 :][:2])[at & 1]] for at, image in enumerate(images)]

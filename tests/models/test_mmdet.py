@@ -42,6 +42,18 @@ def test_a_packaged_config_is_found_with_what_is_published(name):
     assert (listed.published, Path(listed.weights_url).name[:15]) == ({"boxes": 40.5}, "yolox_s_8x8_300")
 
 
+@pytest.mark.parametrize("name", ["dino-4scale_r50_8xb2-24e_coco", "retinanet_r50_fpn_1x_objects365v1"])
+def test_an_irregular_metafile_publishes_no_coco_score(name):
+    assert read_config(name).published == {}
+
+
+def test_masks_that_end_short_of_the_image_are_padded():
+    detector = factory("rtmdet-ins_tiny_8xb32-300e_coco")(
+        "cpu", weights="none", input_size=64, score_threshold=0, top_k=2
+    )
+    assert detector([np.zeros((120, 500, 3), np.uint8)])[0]["masks"].shape == (2, 120, 500)
+
+
 def test_a_misspelt_config_gets_a_suggestion():
     with pytest.raises(DetcheckError, match="Did you mean yolox_s_8xb8-300e_coco"):
         read_config("yolox_s_8x8_300e_coco")
@@ -67,10 +79,10 @@ def test_published_weights_are_fetched_by_default(monkeypatch):
     build, asked = factory("yolox_tiny_8xb8-300e_coco"), []
     state = build("cpu", weights="none").module.state_dict() | {"data_preprocessor.mean": torch.ones(3)}
     monkeypatch.setattr(
-        checkpoints, "download", lambda url: asked.append(url) or {"state_dict": state, "meta": {"CLASSES": ("a",)}}
+        checkpoints, "download", lambda url: asked.append(url) or {"state_dict": state, "meta": {"CLASSES": "cat"}}
     )
     detector = build("cpu")
-    assert (asked, detector.published, detector.classes) == ([build.args[0].weights_url], {"boxes": 32.0}, ("a",))
+    assert (asked, detector.published, detector.classes) == ([build.args[0].weights_url], {"boxes": 32.0}, ["cat"])
     assert torch.equal(
         *(each["bbox_head.multi_level_conv_reg.0.weight"] for each in (state, detector.module.state_dict()))
     )

@@ -3,6 +3,7 @@
 A class is built from a folder to save in and the images. `detect` gives each image's boxes, scores and labels.
 """
 
+import copy
 import json
 import os
 from pathlib import Path
@@ -74,6 +75,7 @@ class Torchvision:
         self.source = f"torchvision:{name}"
         self.keys = {"weights": str(folder / "saved.pth"), "top_k": 10} | ({} if fixed else {"input_size": size})
         self.options = {"builder": builder}
+        self.nms_threshold = getattr(self.model, "roi_heads", self.model).nms_thresh
 
     @torch.no_grad()
     def detect(self, images):
@@ -88,8 +90,11 @@ class Mmdet:
         config = read_config(name).config
         limits = config.model.test_cfg.get("rcnn", config.model.test_cfg)
         limits.update({key: 0.0 for key in ("score_thr", "conf_thr") if key in limits})
+        self.nms_threshold = limits.nms.iou_threshold if limits.get("nms", {}).get("type") == "nms" else None
         overrides = {"model.test_cfg.rpn.max_per_img": 20} if "rpn" in config.model.test_cfg else {}
         overrides |= {"model.test_cfg.nms_pre": 500} if "nms_pre" in limits else {}
+        if "ViTDet" in name:  # mmdet cannot paste the mask of a box that lies wholly in the padding
+            overrides["model.rpn_head.anchor_generator.scales"] = [96]
         config.merge_from_dict(overrides)
         self.keys, self.options = {"weights": str(folder / "saved.pth")}, {"overrides": overrides}
         if "rpn" in config.model.test_cfg:  # each mask costs a pass of a head
@@ -114,15 +119,18 @@ class Mmdet:
         self.source = f"mmdet:{name}"
 
     def _start(self, config, checkpoint):
-        self.model = mmdet.apis.init_detector(config.copy(), checkpoint, palette="random", device="cpu")
+        self.model = mmdet.apis.init_detector(copy.deepcopy(config), checkpoint, palette="random", device="cpu")
         if type(getattr(self.model, "bbox_head", None)).__name__ == "SSDHead":
             self.model.bbox_head.loss_cls = None
 
     @torch.no_grad()
     def _liven(self, head):
-        """CornerNet pairs only corners of one class with like embeddings, which random ones never are."""
+        """Random sizes are as often negative. CornerNet also pairs only corners of one class with like embeddings."""
+        if type(head).__name__ == "CenterNetHead":
+            head.wh_head[-1].bias += 8
         for corner in ("tl", "br") if type(head).__name__ == "CornerHead" else ():
             getattr(head, f"{corner}_heat")[-1][-1].conv.bias[1:] = -20
+            getattr(head, f"{corner}_off")[-1][-1].conv.bias += 16 if corner == "br" else -16
             getattr(head, f"{corner}_emb")[-1][-1].conv.weight.zero_()
             getattr(head, f"{corner}_emb")[-1][-1].conv.bias.zero_()
 

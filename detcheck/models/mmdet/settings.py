@@ -34,9 +34,9 @@ def set_limits(model: Any, score_threshold: float | None, nms_threshold: float |
         if not limits.get("nms"):
             raise DetcheckError("This model has no NMS, so `nms_threshold` has nothing to set.")
         limits["nms"]["iou_threshold"] = nms_threshold
-    given = {"score_thr": score_threshold, "conf_thr": score_threshold, "max_per_img": top_k}
+    given = {"score_thr": score_threshold, "conf_thr": score_threshold, "max_per_img": top_k, "topk": top_k}
     limits.update({key: value for key, value in given.items() if value is not None and key in limits})
-    return "score_thr" in limits
+    return "score_thr" in limits and "corner_topk" not in limits  # CornerNet never reads its own
 
 
 def forget_pretraining(part: Any) -> None:

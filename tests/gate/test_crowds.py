@@ -1,0 +1,118 @@
+"""A change can hold mAP and still lose the people who stand behind one another."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import plotly.io  # noqa: F401  (pytester would forget it)
+import pytest
+from PIL import Image
+
+from detcheck.metrics.crowds.sweep import survivors
+
+FAKES = Path(__file__).parents[1] / "fakes"
+
+
+@pytest.fixture(scope="module")
+def street(tmp_path_factory):
+    """50 scenes of 10 people. In 14 one stands behind another: 4 closely, at IoU 0.46, and 10 at IoU 0.2."""
+    survivors(np.ones((1, 4)), np.zeros(1, np.int64), [0.5], 1)  # compiled before pytester looks
+    folder, rng = tmp_path_factory.mktemp("street"), np.random.default_rng(0)
+    truth, candidates = {"categories": [{"id": 1, "name": "pedestrian"}], "images": [], "annotations": []}, []
+    for image in range(50):
+        Image.new("RGB", (640, 120), (image,) * 3).save(folder / f"{image}.png")
+        truth["images"].append({"id": image, "im_name": f"{image}.png", "width": 640, "height": 120})
+        people = [(60 * at, 1.0) for at in range(9)] + [
+            (11, 0.33) if image < 4 else (20, 0.66) if image < 14 else (560, 1.0)
+        ]
+        candidates.append([])
+        for left, visible in people:
+            truth["annotations"].append(
+                {"image_id": image, "category_id": 1, "bbox": [left, 20, 30, 80], "vis_ratio": visible}
+            )
+            if (image, left) != (13, 20):  # never found
+                candidates[-1] += [
+                    [left, 20, left + 30, 100, rng.uniform(0.5, 0.7) + 0.3 * visible],
+                    [left + 1, 20, left + 31, 100, 0.1],
+                ]
+    (folder / "val_gt.json").write_text(json.dumps(truth))
+    (folder / "candidates.txt").write_text(json.dumps(candidates))
+    return folder
+
+
+@pytest.fixture
+def suite(street, project):
+    shutil.copy(FAKES / "pedestrians.py", project.root)
+    shutil.copy(street / "candidates.txt", project.root / "candidates.json")
+    shutil.copytree(street, project.root / "street")
+
+    def suite(lines='protocol = "citypersons"', **options):
+        project.suite(f'data = "../street"\n{lines}', name="people", source="python:pedestrians:Pedestrians", **options)
+
+    return suite
+
+
+def test_a_stricter_nms_holds_map_but_fails_the_crowd_gate_for_its_missed_occluded_objects(project, suite):
+    suite("")
+    project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
+    suite("nms_threshold = 0.4")
+    project.run(only="accuracy").assert_green("pass")
+
+    suite()
+    project.run(only="accuracy").assert_red("not-comparable", "holds no miss rates")
+    project.run("--detcheck-save=all", only="accuracy").assert_green("recorded")
+    suite('protocol = "citypersons"\nnms_threshold = 0.4')
+    run = project.run("--detcheck-pictures=pictures", only="accuracy")
+    run.assert_red(
+        "regressed",
+        "The miss rate of `crowd` rose from 7.14 to 35.71",
+        "More occluded objects are missed: 4 more than before.",
+        "Missed objects: bare 0 -> 0 of 486, partial 1 -> 1 of 10, heavy 0 -> 4 of 4, crowd 1 -> 5 of 14",
+        "the same candidates give `crowd` 7.14",
+        "nms_threshold: none -> 0.4",
+    )
+    assert re.search(r"MR-2 crowd( +35.71){3}( +7.14){8} +0.65 +28.57", run.output)
+    pictures = {path.name: path for path in (project.root / "pictures" / "people-b2-cpu").iterdir()}
+    assert sorted(pictures) == [
+        "crowded-1-0.jpg",
+        "crowded-2-1.jpg",
+        "crowded-3-2.jpg",
+        "miss-rate.html",
+        "worst-1-0.jpg",
+        "worst-2-1.jpg",
+        "worst-3-2.jpg",
+    ]
+    assert Image.open(pictures["worst-1-0.jpg"]).width > 1000  # before and after NMS
+
+    suite("")
+    project.run(only="accuracy").assert_red("not-comparable", "the suite no longer does")
+
+
+def test_boxes_that_stray_before_nms_fail_their_own_budget_though_the_detections_are_the_same(project, suite):
+    budget = "max_crowd_rise.rep_gt = 0.05"
+    suite(budget, candidates=False)
+    project.run("--detcheck-save=new", only="accuracy").assert_red("error", "gives no `candidates`")
+    suite(budget)
+    project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
+    suite(budget, stray=7)
+    project.run(only="accuracy").assert_red("regressed", "`rep_gt` rose")
+
+
+def test_other_visible_boxes_are_not_comparable_and_an_unknown_budget_is_refused(project, suite):
+    suite(candidates=False)
+    project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
+    path = project.root / "street" / "val_gt.json"
+    path.write_text(path.read_text().replace("0.33", "0.95"))
+    project.run(only="accuracy").assert_red("not-comparable", "other visible or ignored boxes")
+    suite("max_crowd_rise.havy = 1")
+    project.run(only="accuracy").assert_red("error", "names 'havy'")
+
+
+def test_the_bundled_detectors_sweep_meets_its_own_score_at_its_own_threshold(street, project):
+    project.suite('data = "sample"\ncrowd_class = "person"', source="python:detcheck.models.tiny:TinyDetector")
+    run = project.run("--detcheck-save=new", only="accuracy")
+    swept = re.search(r"\nmAP +(.*)", run.output[run.output.index("by NMS threshold") :])[1].split()
+    assert float(swept[4]) == round(100 * json.loads(project.stored()["accuracy-b2.json"])["scores"]["mAP"], 2)
+    assert len(set(swept[:11])) > 3
