@@ -88,6 +88,21 @@ def test_accuracy_on_every_card_meets_the_baseline_from_the_cpu(project, suite, 
     project.run("--gpu", f"--detcheck-baselines={REPOSITORY / 'baselines'}", only="accuracy").assert_green()
 
 
+@pytest.mark.parametrize("variant", ['precision = "fp16"', 'precision = "bf16"', "compile = true"])
+def test_a_variant_keeps_its_parents_accuracy_on_the_card(project, suite, variant):
+    suite("TinyDetector", f'crowd_class = "person"\n[models.variant]\nparent = "tiny"\n{variant}')
+    project.run(FIRST_CARD, "--detcheck-save=new", only="accuracy").assert_green("recorded")
+
+
+@pytest.mark.parametrize("name", ["maskrcnn_resnet50_fpn", "retinanet_resnet50_fpn"])
+def test_torchvisions_models_are_timed_in_half_precision_beside_their_parents(project, name):
+    project.suite(
+        'data = "sample"\nweights = "none"\n[models.half]\nparent = "squares"\nprecision = "fp16"',
+        source=f"torchvision:{name}",
+    )
+    project.run(FIRST_CARD, "--detcheck-save=new", "-k", "half", only="speed").assert_green("recorded")
+
+
 def test_work_that_the_model_never_waits_for_is_timed(project, suite):
     project.suite(source="python:on_card:NeverWaits")
     project.run(FIRST_CARD, "--detcheck-save=new", only="speed").assert_green("recorded")
