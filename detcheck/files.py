@@ -36,9 +36,9 @@ def read_json(path: Path) -> Any:
         raise DetcheckError(f"{path} is not valid JSON in UTF-8: {error}.") from None
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """Whole or not at all. The caller holds a lock, so one name serves, and clears what a killed writer left."""
-    partial = path.with_name(".partial")
+def replace_file(path: Path, content: bytes, partial_name: str = ".partial") -> None:
+    """Whole or not at all. Under a lock one name serves for the partial file, and clears what a killed writer left."""
+    partial = path.with_name(partial_name)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -53,7 +53,10 @@ def write_output(path: Path, content: bytes) -> None:
     """A file that the user asked for, which can be made again."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(content)
+        else:
+            replace_file(path.resolve(), content, f".{path.name}.{os.getpid()}")
     except OSError as error:
         raise DetcheckError(f"Cannot write {path}: {error.strerror}.") from None
 

@@ -12,7 +12,8 @@ from PIL import Image
 
 # pytester forgets the modules that a run imports, and compiled ones cannot be imported twice.
 import detcheck.gate.contracts
-import detcheck.gate.fixture  # noqa: F401
+import detcheck.gate.fixture
+import detcheck.gate.recorder  # noqa: F401
 from detcheck.metrics.comparison import compare
 
 REPOSITORY = Path(__file__).parents[1]

@@ -103,7 +103,7 @@ def with_visibility(truth: Truth, visibility: Floats, record: Callable[[int], st
 
 def checked(source: Path, truth: Truth) -> Truth:
     if truth.crowd.all():
-        reason = ", since all are marked `iscrowd`" if len(truth.crowd) else ""
+        reason = ", since all are marked `iscrowd` or `ignore`" if len(truth.crowd) else ""
         raise DetcheckError(f"{source} has no objects to score against{reason}.")
     check_counts(source, truth.image, truth.images, "objects")
     return truth

@@ -1,7 +1,7 @@
 """The accuracy gate for one case."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -10,39 +10,30 @@ from detcheck.errors import DetcheckError
 from detcheck.gate.crowds import CrowdCheck, Crowded
 from detcheck.gate.finding import Finding
 from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
+from detcheck.gate.outcome import Outcome, describe
 from detcheck.gate.parent import accuracy_against, join_into
 from detcheck.gate.passes import Passes
-from detcheck.gate.published import published_ap, unlike_published
-from detcheck.gate.saving import advise, overridden, refusal, will_save
+from detcheck.gate.saving import Stored, advise
 from detcheck.gate.scored import Scored
 from detcheck.gate.session import Case, Session
 from detcheck.measure.accuracy import AccuracyPass, Request, accuracy_protocol
 from detcheck.measure.health import GpuHealth
 from detcheck.measure.side import Side
 from detcheck.metrics.causes import SUSPICIOUS_MAP, likely_causes
-from detcheck.metrics.comparison import Comparison, compare
+from detcheck.metrics.comparison import compare
 from detcheck.metrics.protocols import protocol_named
 from detcheck.report import accuracy as say
 from detcheck.report import explain
-from detcheck.report.crowd_pictures import crowd_pictures
-from detcheck.report.crowds import CrowdResult
-from detcheck.report.pictures import Picture
 from detcheck.report.progress import Update
 from detcheck.report.results import AccuracyResult, ParentAccuracy
 from detcheck.store import detections
 from detcheck.store.folder import Slot
 from detcheck.store.format import AccuracyBaseline
-from detcheck.text import counted, listing
+from detcheck.text import listing
 from detcheck.verdict import Verdict
 from detcheck.verdict.accuracy import judge_accuracy
+from detcheck.verdict.limits import accuracy_budgets
 from detcheck.verdict.parent import ParentBudgets
-
-
-@dataclass
-class _Outcome(Finding):
-    before: AccuracyBaseline | None = None
-    comparison: Comparison | None = None
-    crowds: CrowdResult | None = None
 
 
 class AccuracyGate:
@@ -67,42 +58,26 @@ class AccuracyGate:
         self._request = Request(case.batch_size, masks=any(each.masks for each in self._suites), sweep=sweep)
 
     def run(self) -> AccuracyResult:
+        case, session, stored = self._case, self._session, None
         as_variant, parent = (Finding(), None) if self._parent is None else self._against_parent(self._parent)
-        stored = self._reference is None
-        outcome = (
-            self._side_by_side(self._reference) if self._reference else self._against_stored(as_variant.verdict.passes)
-        )
-        advice = advise(self._session, outcome.verdict, self._command, stored)
+        if self._reference is None:
+            slot = session.store.accuracy(case.model.name, case.batch_size, self._hardware)
+            outcome = self._against_stored(stored := Stored(session, slot, as_variant.verdict.passes))
+        else:
+            outcome = self._side_by_side(self._reference)
+        advice = advise(session, outcome.verdict, self._command, stored)
         join_into(outcome, as_variant)
-        case, own, now, before = self._case, self._pass, self._now, outcome.before
-        published = published_ap(case.model.settings, own.published)
-        unlike = unlike_published(published, now, case.model.settings)
-        return AccuracyResult(
-            case=case.id,
-            verdict=outcome.verdict,
-            explanation=(*outcome.lines, *unlike.values(), *self._coverage(), *advice),
-            model=case.model.name,
-            batch_size=case.batch_size,
-            device=case.device.label,
-            scores=now.boxes.scores.summary,
-            ap_by_class=now.boxes.scores.ap_by_class,
-            baseline_map=before.scores["mAP"] if before else None,
-            comparison=outcome.comparison,
-            classes_left_out=tuple(own.classes.model_only),
-            detections_left_out=own.reported.left_out,
-            classes_missing=tuple(own.classes.data_only),
-            images=len(self._dataset.files),
-            size_mib=own.size_mib,
-            mask_scores=now.masks.scores.summary if now.masks else None,
-            baseline_mask_map=before.masks.scores["mAP"] if before and before.masks else None,
-            published=published,
-            unlike_published=tuple(unlike),
-            parent=parent,
-            crowds=outcome.crowds or (self._crowded.result if self._crowded else None),
-            pictures=self._pictures() if self._session.options.pictures else (),
+        fields: dict[str, Any] = {"measured": self._record(self._now, self._pass, self._crowded)}
+        if stored:
+            fields = stored.fields(outcome.verdict, accuracy_budgets(case.model.settings), self._has_signal())
+        with_pictures = bool(session.options.pictures or session.options.json)
+        result = describe(
+            case, self._pass, self._now, self._crowded, outcome, with_pictures, session.identity(case) | fields
         )
+        lines = (*result.explanation, *explain.held_out(self._passes.held_out), *advice)
+        return msgspec.structs.replace(result, explanation=lines, parent=parent)
 
-    def _side_by_side(self, reference: Side) -> _Outcome:
+    def _side_by_side(self, reference: Side) -> Outcome:
         self._now  # noqa: B018  (a fault of the working tree is named first)
         earlier = self._passes.of_reference(reference, self._request)
         before = self._scored(earlier.detections, earlier.masks)
@@ -110,25 +85,32 @@ class AccuracyGate:
         self._require_signal(outcome.verdict.passes)
         return outcome
 
-    def _against_stored(self, may_save: bool) -> _Outcome:
-        session, case = self._session, self._case
-        slot = session.store.accuracy(case.model.name, case.batch_size, self._hardware)
-        name = slot.baseline and slot.baseline.detections
-        stored = detections.load(slot.source.with_name(name)) if name else None
-        if refused := refusal(session, case, slot, self._protocol, self._command):
-            outcome = _Outcome(*refused)
-            changes = {} if stored is None else stored.changes_in_data(self._dataset)
+    def _against_stored(self, stored: Stored[AccuracyBaseline]) -> Outcome:
+        slot, name = stored.slot, stored.slot.baseline and stored.slot.baseline.detections
+        kept = detections.load(slot.source.with_name(name)) if name else None
+        if refused := stored.refusal(self._case, self._protocol, self._command):
+            outcome = Outcome(**vars(refused))
+            changes = {} if kept is None else kept.changes_in_data(self._dataset)
             outcome.lines += [f"{kind}: {listing(names)}." for kind, names in changes.items()]
         else:
             assert slot.baseline is not None
             outcome = self._compared(
-                slot.baseline, self._scored(stored.detections(self._dataset.truth)) if stored else None
+                slot.baseline, self._scored(kept.detections(self._dataset.truth)) if kept else None
             )
-        saving = may_save and will_save(session, slot)
-        self._require_signal(saving or outcome.verdict.passes)
-        if saving:
-            notes = self._save(slot)
-            outcome.verdict, outcome.lines = Verdict.RECORDED, overridden(outcome.verdict, outcome.lines) + notes
+        self._require_signal(stored.saving or outcome.verdict.passes)
+        notes, measured = (
+            self._notes_on_saving(slot) if stored.saving else [],
+            self._record(self._now, self._pass, self._crowded),
+        )
+        packed = None
+        if self._case.model.settings.keep_detections:
+            packed = detections.pack(self._pass.detections, self._dataset)
+            measured = msgspec.structs.replace(measured, detections=detections.file_name(packed))
+        stored.settle(outcome, measured, packed=packed)
+        if outcome.verdict == Verdict.RECORDED:
+            outcome.lines += notes
+        elif kept is None or measured.detections != name:
+            outcome.packed = packed
         return outcome
 
     def _against_parent(self, parent: Side) -> tuple[Finding, ParentAccuracy]:
@@ -144,12 +126,16 @@ class AccuracyGate:
             ),
         )
 
-    def _compared(self, before: AccuracyBaseline, earlier: Scored | None) -> _Outcome:
+    def _compared(self, before: AccuracyBaseline, earlier: Scored | None) -> Outcome:
         """`earlier` is missing where the baseline keeps no detections."""
         scores, now, old = before.as_scores(), self._now.boxes, earlier.boxes if earlier else None
         verdict, collapsed = judge_accuracy(scores, now.scores, now.objects_by_class, self._budget)
-        outcome = _Outcome(
-            verdict, [], before, compare(old, now) if old and old.matches.detections != now.matches.detections else None
+        outcome = Outcome(
+            verdict,
+            [],
+            before,
+            old,
+            compare(old, now) if old and old.matches.detections != now.matches.detections else None,
         )
         if verdict != Verdict.PASS:
             outcome.lines += say.headline(scores, now, self._budget, collapsed)
@@ -176,6 +162,8 @@ class AccuracyGate:
             hardware=self._hardware,
             protocol=self._protocol,
             under_test=measured.under_test | self._machine,
+            suite=self._session.options.suite.name,
+            budgets=accuracy_budgets(self._case.model.settings),
             scores=scores.summary,
             ap_by_class=scores.ap_by_class,
             recall_by_class=scores.recall_by_class,
@@ -183,33 +171,18 @@ class AccuracyGate:
             crowds=crowded.record if crowded else msgspec.UNSET,
         )
 
-    def _save(self, slot: Slot[AccuracyBaseline]) -> list[str]:
-        now, found = self._now.boxes, self._pass.detections
-        again = self._scored(self._passes.repeated(self._side, found)).boxes.scores
-        notes = [*say.too_small(now, self._budget), *say.unrepeatable(now.scores, again, self._budget)]
+    def _notes_on_saving(self, slot: Slot[AccuracyBaseline]) -> list[str]:
+        now, again = self._now.boxes, self._scored(self._passes.repeated(self._side, self._pass.detections)).boxes
+        notes = [*say.too_small(now, self._budget), *say.unrepeatable(now.scores, again.scores, self._budget)]
+        notes += self._crowds.notes_on_saving(self._crowded) if self._crowds and self._crowded else []
         if now.scores.mAP < SUSPICIOUS_MAP:
             notes += say.causes(likely_causes(now, self._pass.reported))
-        packed = detections.pack(found, self._dataset) if self._case.model.settings.keep_detections else None
-        name = None if packed is None else detections.file_name(packed)
-        self._session.store.save(
-            slot, msgspec.structs.replace(self._record(self._now, self._pass, self._crowded), detections=name), packed
-        )
         if slot.baseline is not None and slot.target != slot.source:
             notes.append(
                 f"Saved for this hardware alone: the shared baseline is {slot.baseline.hardware.accuracy_key}'s. "
                 f"To replace that one, delete {slot.source} and {slot.target.name}, and save again."
             )
         return notes
-
-    def _coverage(self) -> list[str]:
-        lines = list(explain.class_coverage(self._pass))
-        if self._pass.gave_masks and self._pass.masks is None:
-            lines.append("Its masks were not scored, because the annotations have none.")
-        if held_out := self._passes.held_out:
-            lines.append(
-                f"Not scored: {counted(held_out, 'image')} that calibrated INT8. `calibration_data` spares them."
-            )
-        return lines
 
     @cached_property
     def _protocol(self) -> dict[str, str]:
@@ -230,10 +203,6 @@ class AccuracyGate:
     def _measure_crowds(self, run: AccuracyPass) -> Crowded | None:
         return self._crowds.measure(run.detections, run.candidates) if self._crowds else None
 
-    def _pictures(self) -> tuple[Picture, ...]:
-        candidates = self._pass.candidates.best if self._pass.candidates else None
-        return tuple(crowd_pictures(self._crowded.run, self._dataset.files, candidates)) if self._crowded else ()
-
     def _scored(self, found: Detections, masks: Detections | None = None) -> Scored:
         """Most runs repeat their baseline exactly, and are not matched twice."""
         same = found == self._pass.detections and masks is None and self._pass.masks is None
@@ -245,3 +214,10 @@ class AccuracyGate:
             require_mask_signal(self._now)
             if self._crowds and self._crowded:
                 self._crowds.require_signal(self._crowded)
+
+    def _has_signal(self) -> bool:
+        try:
+            self._require_signal(would_pass=True)
+        except DetcheckError:
+            return False
+        return True

@@ -31,22 +31,27 @@ class Budgeted:
     ) -> None:
         self._source, self._least_trials, self._on_trial, self._clock = source, least_trials, on_trial, clock
         self._deadline = clock() + seconds
-        self._drawn = self._imports = 0
+        self.drawn: list[Trial] = []
+        self._imports = 0
 
     @property
     def seconds_left(self) -> float:
         return max(0.0, self._deadline - self._clock())
 
     def draw(self, needed: bool) -> Trial | None:
-        if not (needed or self._drawn < self._least_trials or self.seconds_left):
+        if not (needed or len(self.drawn) < self._least_trials or self.seconds_left):
             return None
         retries = LATE_RETRIES if needed else 0
         while (trial := self._source.run()) is None:
             if not self.seconds_left and (retries := retries - 1) < 0:
                 return None
-        self._drawn += 1
-        self._on_trial(self._drawn)
-        return msgspec.structs.replace(trial, imports=self._imports)
+        self.drawn.append(msgspec.structs.replace(trial, imports=self._imports))
+        self._on_trial(len(self.drawn))
+        return self.drawn[-1]
+
+    def draw_up_to(self, count: int) -> None:
+        while len(self.drawn) < count and self.draw(needed=True):
+            pass
 
     def restart(self) -> None:
         self._imports += 1

@@ -9,7 +9,7 @@ from detcheck.data.columns import Detections
 from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
 from detcheck.gate.finding import Finding
-from detcheck.limits import DEFAULT_MISS_RATE_RISE, DEFAULT_RESAMPLES
+from detcheck.limits import DEFAULT_RESAMPLES
 from detcheck.measure.candidates import Candidates, Sweep, repulsion
 from detcheck.measure.processes import Servers
 from detcheck.metrics.bootstrap import plain_shifts
@@ -21,9 +21,9 @@ from detcheck.report import crowds as say
 from detcheck.store.format import CrowdScores
 from detcheck.suite import Settings
 from detcheck.verdict import Verdict
-from detcheck.verdict.crowds import judge_crowds
+from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
 
-NUMBERS = (*SUBSETS, *ERRORS, *BEFORE_NMS)
+BUDGETED = (*SUBSETS, *ERRORS, *BEFORE_NMS)
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,12 @@ class CrowdCheck:
     def __init__(self, dataset: Dataset, metric: Protocol, suites: Sequence[Settings], servers: Servers) -> None:
         """Of two `suites`, the working tree's is the first. The stricter budget holds."""
         self._dataset, self._metric, self._servers = dataset, metric, servers
-        self.scenes = Scenes(dataset.truth, crowd_label(dataset.truth, suites[-1].crowd_class, "`crowd_class`"))
+        self.scenes = Scenes(dataset.truth, crowd_label(dataset.truth, suites[0].crowd_class, "`crowd_class`"))
         self.sweep = Sweep(tuple(sorted(set(suites[0].nms_thresholds))), self.scenes.label)
-        general = [
-            DEFAULT_MISS_RATE_RISE if each.max_miss_rate_rise is None else each.max_miss_rate_rise for each in suites
-        ]
-        self._general, self._named = min(general), dict[str, float]()
-        for name in {name for each in suites for name in each.max_crowd_rise}:
-            if name not in NUMBERS:
-                raise DetcheckError(f"`max_crowd_rise` names {name!r}, which is not one of: {', '.join(NUMBERS)}.")
-            stated = (
-                each.max_crowd_rise.get(name, own if name in SUBSETS else None)
-                for each, own in zip(suites, general, strict=True)
-            )
-            self._named[name] = min(each for each in stated if each is not None)
+        self._budgets = [CrowdBudgets(each.miss_rate_budget, each.max_crowd_rise) for each in suites]
+        self._named = sorted({name for each in suites for name in each.max_crowd_rise})
+        if unknown := [name for name in self._named if name not in BUDGETED]:
+            raise DetcheckError(f"`max_crowd_rise` names {unknown[0]!r}, which is not one of: {', '.join(BUDGETED)}.")
 
     def measure(self, found: Detections, candidates: Candidates | None = None) -> Crowded:
         run, swept, early = self.scenes.score(found), None, dict[str, float | None].fromkeys(BEFORE_NMS)
@@ -82,8 +74,11 @@ class CrowdCheck:
                 Verdict.NOT_COMPARABLE, [f"`{absent[0]}` has a budget, but was not measured alike on both sides."]
             ), now.result
         result = replace(now.result, shifts=shifts, baseline_curves=old.curves if old else {})
-        judgement = judge_crowds(shifts, self.scenes.headlines, self._general, self._named)
-        lines = [*say.headline(judgement, shifts), *([] if judgement.verdict.passes else say.explanation(result))]
+        judgement = judge_crowds(shifts, self.scenes.headlines, self._budgets)
+        lines = [
+            *say.headline(judgement, shifts),
+            *([] if judgement.verdict.passes else say.explanation(result, now.run, old)),
+        ]
         return Finding(judgement.verdict, lines), result
 
     def require_signal(self, now: Crowded) -> None:
@@ -95,6 +90,9 @@ class CrowdCheck:
                 else "the data has no such objects"
             )
             raise DetcheckError(f"`max_crowd_rise` has a budget for `{absent[0]}`, but {cause}.")
+
+    def notes_on_saving(self, now: Crowded) -> list[str]:
+        return list(say.weak_gates(now.run, self._budgets[0].firm(self.scenes.headlines)))
 
     def _incomparable(self, before: CrowdScores | UnsetType) -> str:
         if before is UNSET or any(before.scores.get(name) is None for name in self.scenes.headlines):

@@ -91,12 +91,11 @@ class Gate:
 
     def _unmeasured(self, kind: str, finding: Finding, out_of_memory: bool = False) -> ErrorResult:
         return ErrorResult(
-            case=self._case.id,
             kind=kind,
             verdict=finding.verdict,
             explanation=tuple(finding.lines),
-            untrained=self._case.model.untrained,
             out_of_memory=out_of_memory,
+            **self._session.identity(self._case),
         )
 
     @contextlib.contextmanager

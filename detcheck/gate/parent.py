@@ -18,7 +18,7 @@ from detcheck.report.results import ParentSpeed
 from detcheck.report.scores import number, points
 from detcheck.verdict import Verdict
 from detcheck.verdict.accuracy import MIN_BASELINE_MAP
-from detcheck.verdict.change import paired_change
+from detcheck.verdict.change import Change, paired_change
 from detcheck.verdict.parent import ParentBudgets, shortfall
 from detcheck.verdict.sequential import LOOKS, decide
 
@@ -59,8 +59,7 @@ def speed_against(
     )
     if budgets.min_speedup is None:  # an estimate is all that is needed
         verdict = Verdict.PASS
-        while len(trials.kept) < LOOKS[0] and evidence.draw(needed=True):
-            pass
+        evidence.draw_up_to(LOOKS[0])
     else:
         tolerance = settings.max_slowdown
         verdict = decide(evidence, partial(shortfall, budgets.min_speedup, tolerance), {"mean": tolerance}).verdict
@@ -68,7 +67,7 @@ def speed_against(
         return Finding(
             Verdict.INCONCLUSIVE, [f"It could not be timed beside {name}.", *explain.disturbances(trials)]
         ), None
-    timed = _timed(name, trials, case.batch_size)
+    timed = _timed(name, trials, paired_change(evidence.drawn, "mean"), case.batch_size)
     finding = Finding()
     if not verdict.passes:
         reached = f"Its speed-up over its parent {name} is {variants.speedup(timed)}"
@@ -84,9 +83,8 @@ def join_into(outcome: Finding, as_variant: Finding) -> None:
     outcome.join(as_variant)
 
 
-def _timed(name: str, trials: Trials, batch_size: int) -> ParentSpeed:
+def _timed(name: str, trials: Trials, change: Change, batch_size: int) -> ParentSpeed:
     own, theirs = (speed_figures(each, batch_size) for each in (trials.model, trials.reference))
-    change = paired_change(trials.kept, "mean")
     speedup, low, high = (1 / (1 + each) for each in (change.estimate, change.high, change.low))
     return ParentSpeed(
         name=name,

@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from detcheck.data.dataset import SAMPLE, Dataset, open_dataset
 from detcheck.errors import DetcheckError
@@ -34,7 +34,9 @@ class Options:
     runner: str | None = None
     against: str | None = None
     against_python: str | None = None
+    reset_anchor: bool = False
     pictures: Path | None = None
+    json: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,11 @@ class Session:
 
     def hardware(self, case: Case) -> Hardware:
         return Hardware(cpu_name(), case.model.settings.threads, case.device.gpu, self.options.runner)
+
+    def identity(self, case: Case) -> dict[str, Any]:
+        """The fields that each of the case's results starts with."""
+        names = {"case": case.id, "model": case.model.name, "batch_size": case.batch_size, "device": case.device.label}
+        return names | {"hardware": self.hardware(case), "untrained": case.model.untrained}
 
     def require_devices(self) -> None:
         if self._device_error is not None:

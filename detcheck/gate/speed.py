@@ -1,25 +1,26 @@
 """The speed gate for one case."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
 from detcheck.gate.finding import Finding
 from detcheck.gate.parent import join_into, speed_against
-from detcheck.gate.saving import advise, overridden, refusal, will_save
+from detcheck.gate.saving import Stored, advise
 from detcheck.gate.session import Case, Session
 from detcheck.measure.figures import SpeedFigures, samples_ms, speed_figures
-from detcheck.measure.speed import Trial, Trials, speed_protocol
+from detcheck.measure.speed import Trial, Trials, significant, speed_protocol
 from detcheck.report import explain
 from detcheck.report.progress import Update
 from detcheck.report.results import AnyResult, ErrorResult, SpeedResult
-from detcheck.store.folder import Slot
 from detcheck.store.format import SpeedBaseline
 from detcheck.text import listing
 from detcheck.verdict import Verdict
 from detcheck.verdict.budgets import differences, memory_past_budget
-from detcheck.verdict.change import Change, Statistic, paired_change, resolution, stored_change
+from detcheck.verdict.change import Change, Statistic, paired_change, stored_change
+from detcheck.verdict.limits import speed_budgets
 from detcheck.verdict.sequential import (
     FIRST_STORED_LOOK,
     LOOKS,
@@ -30,6 +31,8 @@ from detcheck.verdict.sequential import (
     gather_baseline,
     judge,
 )
+
+KEPT_SAMPLES = 300
 
 
 @dataclass
@@ -58,7 +61,11 @@ class SpeedGate:
         if parent := self._session.parent(self._case):
             on_trial = partial(self._update, "processes beside its parent")
             as_variant, beside_parent = speed_against(self._session, self._case, parent, on_trial)
-        outcome = self._against_stored(as_variant.verdict.passes) if self._reference is None else self._side_by_side()
+        case, stored = self._case, None
+        if self._reference is None:
+            slot = self._session.store.speed(case.model.name, case.batch_size, self._hardware)
+            stored = Stored(self._session, slot, as_variant.verdict.passes)
+        outcome = self._against_stored(stored) if stored else self._side_by_side()
         if outcome.verdict == Verdict.INCONCLUSIVE:
             outcome.lines[:0] = ["The machine was too noisy to tell."]
             outcome.lines += explain.disturbances(self._trials)
@@ -67,90 +74,99 @@ class SpeedGate:
             outcome.lines += explain.dropped_samples(self._trials.dropped)
         if self._case.device.gpu is not None and not self._trials.health.available:
             outcome.lines.append("NVML cannot find this card, so throttling and other users would go unnoticed.")
-        outcome.lines += advise(self._session, outcome.verdict, self._command, stored=self._reference is None)
+        outcome.lines += advise(self._session, outcome.verdict, self._command, stored)
         join_into(outcome, as_variant)
         if self._trials.model and self._session.expects_out_of_memory(self._case):
             outcome.lines.append("It fits here, although `expect_out_of_memory` says otherwise.")
-        case, lines, untrained = self._case, tuple(outcome.lines), self._case.model.untrained
+        common: dict[str, Any] = self._session.identity(case) | {"explanation": tuple(outcome.lines)}
         if not self._trials.model:
-            verdict = Verdict.INCONCLUSIVE
-            return ErrorResult(case=case.id, kind="speed", verdict=verdict, explanation=lines, untrained=untrained), []
+            return ErrorResult(kind="speed", verdict=Verdict.INCONCLUSIVE, **common), []
+        if stored:
+            sound = stored.measured is not None and len(stored.measured.trials) >= MIN_BASELINE_TRIALS
+            common |= stored.fields(outcome.verdict, speed_budgets(case.model.settings), sound)
+        samples = samples_ms(self._trials.model)
         result = SpeedResult(
-            case=case.id,
             verdict=outcome.verdict,
-            explanation=lines,
-            untrained=untrained,
             figures=self._figures(),
             baseline_ms=None if outcome.before is None else outcome.before.mean_ms,
             change=outcome.change,
             parent=beside_parent,
+            baseline_stages=outcome.before.stages if outcome.before else {},
+            samples_ms=tuple(map(significant, samples[:: -(-len(samples) // KEPT_SAMPLES)])),
+            warmup_ms=tuple(map(significant, self._trials.model[0].warmup_ms)),
+            elsewhere_ms=self._elsewhere if stored and stored.slot.baseline is None else {},
+            **common,
         )
-        return result, samples_ms(self._trials.model)
+        return result, samples
 
     def _side_by_side(self) -> _Outcome:
-        decision = self._decide(paired_change)
+        decision = self._decide(self._evidence_to_decide(), paired_change)
         if not decision.changes:
             return _Outcome(Verdict.INCONCLUSIVE)
         reference = self._trials.reference
         before = speed_figures(reference, self._case.batch_size)
         return self._explained(decision, before, reference[0].under_test | self._machine)
 
-    def _against_stored(self, may_save: bool) -> _Outcome:
-        session, case = self._session, self._case
-        slot = session.store.speed(case.model.name, case.batch_size, self._hardware)
-        protocol = speed_protocol(self._dataset, case.batch_size)
-        refused = self._refusal(slot, protocol)
-        if may_save and will_save(session, slot):
-            return self._save(slot, protocol, refused)
-        if refused is not None:
-            self._evidence(0, 0).draw(needed=True)  # for the tables, and to find a model that cannot run at all
-            return refused
-        assert slot.baseline is not None
-        return self._explained_stored(self._decide(partial(self._stored_change, slot.baseline)), slot.baseline)
-
-    def _refusal(self, slot: Slot[SpeedBaseline], protocol: dict[str, str]) -> _Outcome | None:
-        session, case = self._session, self._case
-        if (refused := refusal(session, case, slot, protocol, self._command)) is None:
-            return None
-        outcome = _Outcome(*refused)
-        if slot.baseline is None and (others := session.store.speed_hardware(case.model.name, case.batch_size)):
-            outcome.lines.insert(
-                1, f"Times do not carry over from other hardware. This case has them for: {listing(others)}."
-            )
+    def _against_stored(self, stored: Stored[SpeedBaseline]) -> _Outcome:
+        case, baseline, keeps_run = self._case, stored.slot.baseline, self._session.options.json is not None
+        refused = stored.refusal(case, self._protocol, self._command)
+        if refused and baseline is None and self._elsewhere:
+            others = listing(list(self._elsewhere))
+            refused.lines.insert(1, f"Times do not carry over from other hardware. This case has them for: {others}.")
+        if stored.saving or (refused and (keeps_run or (baseline is None and self._elsewhere))):
+            evidence = self._evidence(SAVING_SHARE * (case.model.settings.time_budget or DEFAULT_SECONDS), 0)
+            gather_baseline(evidence, self._tolerances["mean"])
+            decision: Callable[[Compare], Decision] = partial(judge, evidence.drawn, tolerances=self._tolerances)
+        else:
+            evidence = self._evidence(0, 0) if refused else self._evidence_to_decide()
+            decision = partial(self._decide, evidence)
+        if refused or baseline is None:
+            evidence.draw_up_to(1)  # for the tables, and to find a model that cannot run at all
+            outcome = _Outcome(**vars(refused))
+        else:
+            outcome = self._explained_stored(decision(partial(self._stored_change, baseline)), baseline)
+            evidence.draw_up_to(MIN_BASELINE_TRIALS * keeps_run)
+        if stored.saving and len(evidence.drawn) < MIN_BASELINE_TRIALS:
+            return _Outcome(Verdict.INCONCLUSIVE, ["Nothing was saved."])
+        if len(evidence.drawn) >= LOOKS[0]:
+            stored.settle(outcome, self._as_baseline(evidence.drawn), outcome.change)
+        if outcome.verdict == Verdict.RECORDED:
+            outcome.lines.append(explain.resolved(evidence.drawn, self._tolerances["mean"]))
         return outcome
 
-    def _save(self, slot: Slot[SpeedBaseline], protocol: dict[str, str], refused: _Outcome | None) -> _Outcome:
-        tolerance, seconds = self._tolerances["mean"], self._case.model.settings.time_budget or DEFAULT_SECONDS
-        trials = gather_baseline(self._evidence(SAVING_SHARE * seconds, 0), tolerance)
-        if len(trials) < MIN_BASELINE_TRIALS:
-            return _Outcome(Verdict.INCONCLUSIVE, ["Nothing was saved."])
-        if (old := refused) is None:
-            assert slot.baseline is not None
-            decision = judge(trials, partial(self._stored_change, slot.baseline), self._tolerances)
-            old = self._explained_stored(decision, slot.baseline)
-        baseline = SpeedBaseline(
+    def _as_baseline(self, trials: list[Trial]) -> SpeedBaseline:
+        return SpeedBaseline(
             hardware=self._hardware,
-            protocol=protocol,
+            protocol=self._protocol,
             under_test=self._under_test(),
+            suite=self._session.options.suite.name,
+            budgets=speed_budgets(self._case.model.settings),
             control=self._control(),
             figures=self._figures(),
             trials=trials,
         )
-        self._session.store.save(slot, baseline)
-        note = f"{len(trials)} processes resolve a slowdown of {resolution(trials):.1%}."
-        if resolution(trials) > 2 * tolerance:
-            note += " That is coarse for the budget: raise `time_budget` or quieten the machine, and save again."
-        return _Outcome(Verdict.RECORDED, [*overridden(old.verdict, old.lines), note], old.before, old.change)
 
-    def _decide(self, compare: Compare) -> Decision:
-        budget = self._case.model.settings.time_budget
-        seconds = (budget or DEFAULT_SECONDS) + self._session.spare_seconds
-        evidence = self._evidence(seconds, DEFAULT_TRIALS if budget is None else 0)
+    @cached_property
+    def _protocol(self) -> dict[str, str]:
+        return speed_protocol(self._dataset, self._case.batch_size)
+
+    @cached_property
+    def _elsewhere(self) -> dict[str, float]:
+        others = self._session.store.speeds(self._case.model.name, self._case.batch_size)
+        return {each.hardware.speed_key: each.figures.mean_ms for each in others if each.protocol == self._protocol}
+
+    def _decide(self, evidence: Budgeted, compare: Compare) -> Decision:
         decision = decide(
             evidence, compare, self._tolerances, FIRST_STORED_LOOK if self._reference is None else LOOKS[0]
         )
         self._session.spare_seconds = evidence.seconds_left
         return decision
+
+    def _evidence_to_decide(self) -> Budgeted:
+        budget = self._case.model.settings.time_budget
+        return self._evidence(
+            (budget or DEFAULT_SECONDS) + self._session.spare_seconds, DEFAULT_TRIALS * (budget is None)
+        )
 
     def _evidence(self, seconds: float, least_trials: int) -> Budgeted:
         return Budgeted(self._trials, seconds, least_trials, partial(self._update, "processes"))

@@ -53,7 +53,8 @@ class CandidateCollector:
         for found, file in zip(batch, files, strict=True):
             table, top_k = np.zeros((0, 6)), None
             if found.candidates is not None:
-                table, top_k, self._given = unpacked(found.candidates[0]), found.candidates[1], True
+                table, top_k = unpacked(found.candidates[0]), found.candidates[1]
+                self._given |= len(table) > 0
             elif found.scores:
                 self._bare = self._bare or file.path
             if self._given and self._bare:

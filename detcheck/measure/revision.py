@@ -11,6 +11,7 @@ from pathlib import Path
 
 from detcheck.data.images import ImageFile
 from detcheck.errors import DetcheckError
+from detcheck.files import digest
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
 from detcheck.measure.worker.fingerprint import is_project_file
@@ -91,6 +92,15 @@ def unpacked(name: str, root: Path) -> Iterator[Revision]:
         checkout = Path(folder).resolve() / tree.name
         _unpack(tree, commit, checkout, index=Path(folder) / ".index")
         yield Revision(name, tree, checkout)
+
+
+def head_of(folder: Path) -> str | None:
+    """The commit and, if tracked files differ from it, a digest of how."""
+    try:
+        commit, changes = _git(folder, "rev-parse", "--short=12", "HEAD"), _git(folder, "diff-index", "--patch", "HEAD")
+    except DetcheckError:
+        return None
+    return f"{commit}+{digest(os.fsencode(changes))[:6]}" if changes else commit
 
 
 def _unpack(repository: Path, commit: str, target: Path, index: Path) -> None:

@@ -90,7 +90,6 @@ class Trials:
         self.health = GpuHealth(model.device)
         self.model: list[Recording] = []
         self.reference: list[Recording] = []
-        self.kept: list[Trial] = []
         self.cards: list[CardLog] = []
         self.dropped: Counter[str] = Counter()  # timed calls, by what disturbed them
         self.together = True
@@ -107,8 +106,7 @@ class Trials:
         self.model.append(model)
         self.reference.append(reference)
         self.cards.append(card)
-        self.kept.append(to_trial(model, reference))
-        return self.kept[-1]
+        return to_trial(model, reference)
 
     def restart(self) -> None:
         """Import the code anew, so that later trials share nothing with earlier ones."""

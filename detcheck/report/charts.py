@@ -17,7 +17,15 @@ def plain(name: str) -> str:
 
 
 def axis(title: str, logarithmic: bool = False, **more: Any) -> dict[str, Any]:
-    return {"title": {"text": title}, **({"type": "log", "dtick": "D2"} if logarithmic else {}), **more}
+    return {
+        "title": {"text": title},
+        **({"type": "log", "dtick": "D2", "minorloglabels": "complete"} if logarithmic else {}),
+        **more,
+    }
+
+
+def figure(title: str, traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
+    return {"data": traces, "layout": {"title": {"text": plain(title)}, "xaxis": x, "yaxis": y, **layout}}
 
 
 def miss_rate_figure(result: CrowdResult) -> Figure:
@@ -29,21 +37,23 @@ def miss_rate_figure(result: CrowdResult) -> Figure:
                     {
                         "x": CURVE_POINTS.tolist(),
                         "y": [100 * each for each in rates],
-                        "name": f"{name} {points(result.scores[name])}" if dash == "solid" else f"{name} before",
+                        "name": f"{plain(name)} {points(result.scores[name])}"
+                        if dash == "solid"
+                        else f"{plain(name)} before",
                         "mode": "lines",
                         "line": {"color": colour, "dash": dash, "shape": "hv"},
                         "legendgroup": name,
                         "showlegend": dash == "solid",
                     }
                 )
-    title = f"Miss rate of {plain(result.name)}" + " (dotted: before)" * bool(result.baseline_curves)
-    axes = {"xaxis": axis("false positives an image", True, dtick=1), "yaxis": axis("miss rate, %", True)}
-    return {"data": traces, "layout": {"title": {"text": title}, "legend": {"title": {"text": "MR-2"}}, **axes}}
+    title = f"Miss rate of {result.name}" + " (dotted: before)" * bool(result.baseline_curves)
+    x, y = axis("false positives an image", True, dtick=1), axis("miss rate, %", True)
+    return figure(title, traces, x, y, legend={"title": {"text": "MR-2"}})
 
 
-def page(figure: Figure) -> str:
+def page(drawn: Figure) -> str:
     """One figure, in a file that works offline."""
     import plotly.io
 
-    text: str = plotly.io.to_html(figure, validate=False, config={"displaylogo": False})
+    text: str = plotly.io.to_html(drawn, validate=False, config={"displaylogo": False})
     return text

@@ -7,17 +7,14 @@ import numpy as np
 from detcheck.data.columns import Floats
 from detcheck.data.images import ImageFile
 from detcheck.metrics.crowds.scores import CrowdRun
-from detcheck.report.pictures import MISSED, NEW, OLD, REGION, TRUTH, Layer, Picture, draw
-
-EACH_KIND = 3
+from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, REGION, TRUTH, Layer, Picture, draw
 
 
 def crowd_pictures(run: CrowdRun, files: Sequence[ImageFile], candidates: Sequence[Floats] | None) -> Iterator[Picture]:
     """Only the boxes that score above the point of one false positive an image: the rest would hide the scene."""
     assert run.matches is not None
     truth, found, table, images = run.scenes.truth, run.matches.detections, run.matches.table, len(files)
-    false = table.detection[table.counted[0] > table.hit[0]]
-    floor = found.score[false[images]] if len(false) > images else -np.inf
+    false, floor = table.detection[table.counted[0] > table.hit[0]], run.floor
     missed = ~truth.regions & ~run.matches.found_objects
     faults = np.concatenate([truth.image[missed], found.image[false[:images]]])
     crowded = truth.image[run.scenes.groups["overlapping"]]

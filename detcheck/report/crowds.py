@@ -46,13 +46,16 @@ def headline(judgement: CrowdJudgement, shifts: Mapping[str, Shift]) -> Iterator
         )
 
 
-def explanation(result: CrowdResult) -> Iterator[str]:
-    """Of a regression."""
-    counted = {
-        name: (round((shift.before or 0) * out_of), errors, out_of)
-        for name, (errors, out_of) in result.counts.items()
-        if out_of and (shift := result.shifts.get(name))
-    }
+def explanation(result: CrowdResult, now: CrowdRun, before: CrowdRun | None) -> Iterator[str]:
+    """Of a regression. With the earlier run at hand, it counts only what scores high enough for a miss rate to see."""
+    counts = now.counts if before is None else now.above(before.floor).counts
+    if before is None:
+        earlier = {
+            name: round((result.shifts.get(name, Shift()).before or 0) * out_of) for name, (_, out_of) in counts.items()
+        }
+    else:
+        earlier = {name: errors for name, (errors, _) in before.above(before.floor).counts.items()}
+    counted = {name: (earlier[name], errors, out_of) for name, (errors, out_of) in counts.items() if out_of}
 
     def growth(*names: str) -> int:
         return sum(counted[name][1] - counted[name][0] for name in names if name in counted)
@@ -83,11 +86,24 @@ def explanation(result: CrowdResult) -> Iterator[str]:
             if name.startswith(kind)
         )
         yield f"{title}: {', '.join(changes)}."
-    if (swept := result.sensitivity) is not None:
-        name = list(swept.scores)[-1]
-        if (lowest := min(swept.scores[name])) < (result.scores[name] or 0) - VISIBLE:
-            there = f"at a threshold of {swept.best(name):g}, the same candidates give `{name}` {points(lowest)}"
-            yield f"NMS has a part in it: {there}."
+    for name, rates in result.sensitivity.scores.items() if result.sensitivity else ():
+        shift = result.shifts.get(name, Shift())
+        if (
+            result.sensitivity
+            and (shift.delta or 0) >= VISIBLE
+            and (shift.after or 0) - min(rates) > (shift.delta or 0) / 2
+        ):
+            there = f"at {result.sensitivity.best(name):g}, the same candidates give `{name}` {points(min(rates))}"
+            yield f"Another NMS threshold would win most of it back: {there}."
+
+
+def weak_gates(run: CrowdRun, firm: Mapping[str, float]) -> Iterator[str]:
+    for name, objects in run.objects.items():
+        if name in firm and (run.scores[name] or 0) > MAX_BASELINE_MISS_RATE:
+            yield f"The miss rate of `{name}` is {points(run.scores[name])}, so its gate cannot fail."
+        elif name in firm and objects * firm[name] < 100:
+            worth = f"each of its {objects} objects is {100 / objects:.1f} points"
+            yield f"`{name}` is too small for a budget of {firm[name]:g}: {worth}."
 
 
 def require_signal(run: CrowdRun, consequence: str) -> None:
@@ -102,7 +118,11 @@ def require_signal(run: CrowdRun, consequence: str) -> None:
 def crowd_tables(title: str, result: CrowdResult) -> Iterator[Table]:
     rows = []
     for name, value in result.scores.items():
-        if value is not None:
+        # A plain mean matters only where it stands in for an MR^-2 of 0.
+        subset = name.removeprefix("mean_")
+        if value is not None and (
+            name == subset or 0 in (result.scores[subset], result.shifts.get(subset, Shift()).before)
+        ):
             count = "{:,} of {:,}" if name.startswith("missed_") else "{:,}"
             size = (
                 count.format(*result.counts[name])

@@ -6,23 +6,34 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.measure.figures import SpeedFigures, samples_ms
-from detcheck.measure.speed import Trials
-from detcheck.report.scores import number
+from detcheck.measure.speed import Trial, Trials
+from detcheck.report.scores import number, points
 from detcheck.report.terminal import interval
+from detcheck.store.anchors import TIME, Creep
 from detcheck.text import counted, listing
 from detcheck.verdict.budgets import differences
-from detcheck.verdict.change import Change, Statistic
+from detcheck.verdict.change import Change, Statistic, resolution
 
+WHAT_CHANGED = "What changed:"
 MOST_LINES = 12
 NOTABLE_LEEWAY = 0.005
 
 
 def changed_around(before: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
     changed = [f"  {name}: {old or 'none'} -> {new or 'none'}" for name, (old, new) in differences(before, now).items()]
-    yield "What changed:" if changed else "The recorded code, weights, settings and libraries are the same."
+    yield WHAT_CHANGED if changed else "The recorded code, weights, settings and libraries are the same."
     yield from changed[:MOST_LINES]
     if len(changed) > MOST_LINES:
         yield f"  and {len(changed) - MOST_LINES} more"
+
+
+def crept(found: Creep) -> str:
+    name, anchor = found.name, found.anchor
+    if name == TIME:
+        moved = f"Since its anchor of {number(anchor.value)} ms, the mean call is {anchor.drift:.1%} slower in all"
+        return f"{moved}; `{found.budget}` allows {found.allowed:.1%}."
+    moved = f"Since its anchor of {points(anchor.value)}, {name} is {anchor.drift:.2f} points worse in all"
+    return f"{moved}; `{found.budget}` allows {found.allowed:g}."
 
 
 def protocol_mismatch(before: Mapping[str, str], now: Mapping[str, str]) -> str:
@@ -33,6 +44,12 @@ def slowdowns(changes: Mapping[Statistic, Change], tolerances: Mapping[Statistic
     for statistic, change in changes.items():
         word = "slower" if change.estimate > 0 else "faster"
         yield f"The {statistic} call is {word}: {interval(change)}; the budget is {tolerances[statistic]:+.1%}."
+
+
+def resolved(trials: Sequence[Trial], tolerance: float) -> str:
+    smallest = resolution(trials)
+    coarse = " That is coarse for the budget: raise `time_budget` or quieten the machine, and save again."
+    return f"{len(trials)} processes resolve a slowdown of {smallest:.1%}." + coarse * (smallest > 2 * tolerance)
 
 
 def memory_growth(grown: Mapping[str, tuple[float, float]], budget: float) -> Iterator[str]:
@@ -92,6 +109,11 @@ def card_state(trials: Trials) -> Iterator[str]:
 def dropped_samples(dropped: Counter[str]) -> Iterator[str]:
     for cause, count in dropped.items():
         yield f"Dropped {counted(count, 'sample')} because of {cause}."
+
+
+def held_out(images: int) -> Iterator[str]:
+    if images:
+        yield f"Not scored: {counted(images, 'image')} that calibrated INT8. `calibration_data` spares them."
 
 
 def class_coverage(now: AccuracyPass) -> Iterator[str]:

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from detcheck.data.columns import Floats
 from detcheck.data.images import ImageFile, decode
 
+EACH_KIND = 3
 PANEL = (560, 420)
 CAPTION_HEIGHT, GAP = 22, 6
 # Okabe and Ito's colours, which stay apart under colour blindness.

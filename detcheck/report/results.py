@@ -1,29 +1,51 @@
 """What the gate's assertions return, and what the closing tables are made from."""
 
+from typing import Annotated, ClassVar
+
 import msgspec
+from msgspec import Meta
 
 from detcheck.measure.figures import SpeedFigures
+from detcheck.measure.hardware import Hardware
 from detcheck.metrics.comparison import Comparison
 from detcheck.report.crowds import CrowdResult
 from detcheck.report.pictures import Picture
+from detcheck.store.format import AccuracyBaseline, SpeedBaseline
+from detcheck.suite.model import NAME
 from detcheck.verdict import Verdict
 from detcheck.verdict.change import Change
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     case: str
+    model: Annotated[str, Meta(pattern=rf"\A{NAME}\Z")]
+    batch_size: Annotated[int, Meta(ge=1)]
+    device: str
+    hardware: Hardware
     verdict: Verdict
     explanation: tuple[str, ...] = ()
     untrained: bool = False
+    looser_budgets: tuple[str, ...] = ()  # than the baseline's
+    replaces: str | None = None  # a digest of the baseline that it met
+    acceptable: bool = False  # whether what it measured may become the baseline
 
     @property
     def shown_name(self) -> str:
         return f"{self.case} (untrained)" if self.untrained else self.case
 
+    @property
+    def machine(self) -> str:
+        return self.hardware.speed_key
+
+    @property
+    def is_green(self) -> bool:
+        return self.verdict.passes or self.verdict == Verdict.OUT_OF_MEMORY
+
 
 class ErrorResult(Result, frozen=True, kw_only=True):
     kind: str
     out_of_memory: bool = False
+    unfinished_test: str | None = None  # pytest's id of a test that never reached its verdict
 
 
 class ParentSpeed(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,16 +70,22 @@ class ParentAccuracy(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SpeedResult(Result, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "speed"
+
     figures: SpeedFigures
     baseline_ms: float | None = None
     change: Change | None = None
     parent: ParentSpeed | None = None
+    baseline_stages: dict[str, float] = {}
+    samples_ms: tuple[float, ...] = ()  # thinned evenly
+    warmup_ms: tuple[float, ...] = ()  # of the first process
+    elsewhere_ms: dict[str, float] = {}  # on each stored machine, if this one has no baseline
+    measured: SpeedBaseline | None = None
 
 
 class AccuracyResult(Result, frozen=True, kw_only=True):
-    model: str
-    batch_size: int
-    device: str
+    kind: ClassVar[str] = "accuracy"
+
     scores: dict[str, float | None]
     ap_by_class: dict[str, float | None]
     baseline_map: float | None = None
@@ -65,7 +93,7 @@ class AccuracyResult(Result, frozen=True, kw_only=True):
     classes_left_out: tuple[str, ...] = ()
     detections_left_out: int = 0
     classes_missing: tuple[str, ...] = ()
-    images: int
+    images: int | None = None
     size_mib: float | None = None
     mask_scores: dict[str, float | None] | None = None
     baseline_mask_map: float | None = None
@@ -74,6 +102,14 @@ class AccuracyResult(Result, frozen=True, kw_only=True):
     parent: ParentAccuracy | None = None
     crowds: CrowdResult | None = None
     pictures: tuple[Picture, ...] = ()
+    precision: dict[str, list[float]] = {}  # at 101 recalls, by the curve's name
+    baseline_ap_by_class: dict[str, float | None] = {}
+    measured: AccuracyBaseline | None = None
+    detections: bytes | None = None  # packed, unless the baseline holds the same
 
 
 AnyResult = ErrorResult | SpeedResult | AccuracyResult
+
+
+def label(result: AnyResult) -> str:
+    return f"{result.kind} {result.shown_name}"

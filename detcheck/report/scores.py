@@ -21,17 +21,18 @@ def number(value: float | None) -> str:
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = "") -> Table:
     built = Table(
-        title=title,
-        caption=caption,
+        title=Text(title, "table.title"),
+        caption=Text(caption, "table.caption"),
         box=box.SIMPLE_HEAD,
         title_justify="left",
         caption_justify="left",
+        min_width=min(max(len(title), len(caption)), 100),
         show_edge=False,
         pad_edge=False,
         collapse_padding=True,
     )
     for position, header in enumerate(headers):
-        built.add_column(header, justify="right" if position else "left", overflow="fold")
+        built.add_column(Text(header), justify="right" if position else "left", overflow="fold")
     for row in rows:
         built.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # never markup
     return built

@@ -2,23 +2,42 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from detcheck.measure.figures import SpeedFigures
 from detcheck.report.accuracy import VISIBLE, span
 from detcheck.report.crowds import crowd_tables
-from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
+from detcheck.report.notices import adoption, notices
+from detcheck.report.ratios import new_hardware_tables
+from detcheck.report.results import AccuracyResult, AnyResult, SpeedResult, label
+from detcheck.report.run import Run
 from detcheck.report.scores import number, points, signed, table
 from detcheck.report.variants import variants_table
-from detcheck.verdict import Verdict
 from detcheck.verdict.change import Change
 
 NOTABLE_MACHINE_CHANGE = 0.02
+NUMBERS_WIDTH = 120  # of the widest table, beside its names
 
 
-def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
+def closing(run: Run, file: str | None, width: int, coloured: bool) -> Iterator[str]:
+    """`file` holds the run."""
+    console = wide_console(run.results, width, coloured)
+    last = [*notices(run), *(adoption(run, file) if file else ())]
+    for part in [*_parts(run.results), *[Text("\n".join(last))] * bool(last)]:
+        with console.capture() as captured:
+            console.print(part, crop=False, soft_wrap=isinstance(part, Text))
+        yield "\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n"
+
+
+def wide_console(results: Sequence[AnyResult], width: int = 0, coloured: bool | None = None) -> Console:
+    """One that folds no name."""
+    names = max((2 * len(each.shown_name) + len(each.machine) for each in results), default=0)
+    return Console(width=max(width, NUMBERS_WIDTH + names), force_terminal=coloured)
+
+
+def _parts(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
     if timed := [result for result in results if isinstance(result, SpeedResult)]:
         yield _latency(timed)
         yield _breakdown(timed)
@@ -31,19 +50,21 @@ def closing(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
         yield from crowd_tables(f"Crowds, {each.shown_name}", each.crowds) if each.crowds else ()
     yield from variants_table(results)
     # A failure has explained itself above.
-    notes = [f"{_label(each)}: {line}" for each in results if _is_green(each) for line in each.explanation]
+    notes = [f"{label(each)}: {line}" for each in results if each.is_green for line in each.explanation]
     notes += _batch_dependence(scored)
     if notes:
         yield Text("\n".join(notes))
-    yield table("Verdicts", ["case", "baseline", "now", "change", "verdict"], map(_verdict_row, results))
+    machines = dict.fromkeys(each.machine for each in results)
+    for machine in machines:
+        rows = (_coloured(each) for each in results if each.machine == machine)
+        yield table(
+            "Verdicts" + f" on {machine}" * (len(machines) > 1), ["case", "baseline", "now", "change", "verdict"], rows
+        )
+    yield from new_hardware_tables(results)
 
 
 def interval(change: Change) -> str:
     return f"{change.estimate:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
-
-
-def _is_green(result: AnyResult) -> bool:
-    return result.verdict.passes or result.verdict == Verdict.OUT_OF_MEMORY
 
 
 def _accuracy(
@@ -109,7 +130,7 @@ def _cells(figures: SpeedFigures, names: Sequence[str]) -> list[str]:
     return [number(getattr(figures, name)) + "*" * (name in figures.undersampled) for name in names]
 
 
-def _verdict_row(result: AnyResult) -> list[str | Text]:
+def verdict_row(result: AnyResult) -> list[str]:
     baseline = now = change = "-"
     if isinstance(result, SpeedResult):
         now = f"{number(result.figures.mean_ms)} ms"
@@ -125,15 +146,9 @@ def _verdict_row(result: AnyResult) -> list[str | Text]:
             change += f" ({span(result.comparison.summary['mAP'])})" if result.comparison else ""
     elif result.out_of_memory:
         now = "out of memory"
-    return [
-        _label(result),
-        baseline,
-        now,
-        change,
-        Text(result.verdict, "green" if result.verdict.passes else "yellow" if _is_green(result) else "red"),
-    ]
+    return [label(result), baseline, now, change, result.verdict]
 
 
-def _label(result: AnyResult) -> str:
-    kind = "speed" if isinstance(result, SpeedResult) else "accuracy"
-    return f"{result.kind if isinstance(result, ErrorResult) else kind} {result.shown_name}"
+def _coloured(result: AnyResult) -> list[str | Text]:
+    colour = "green" if result.verdict.passes else "yellow" if result.is_green else "red"
+    return [*verdict_row(result)[:-1], Text(result.verdict, colour)]

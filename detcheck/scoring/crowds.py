@@ -13,8 +13,9 @@ from detcheck.metrics.crowds.scores import CURVE_POINTS, CrowdRun, Scenes, crowd
 from detcheck.report import charts
 from detcheck.report import crowds as say
 from detcheck.scoring.reading import note, read_detections
+from detcheck.text import listing
 from detcheck.verdict import Verdict
-from detcheck.verdict.crowds import judge_crowds
+from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class CrowdScoring:
         with Console(stderr=True).status("Comparing"):
             shifts = crowd_shifts(before, after, resamples)
         judgement, result = (
-            judge_crowds(shifts, self.scenes.headlines, budget, {}),
+            judge_crowds(shifts, self.scenes.headlines, [CrowdBudgets(budget, {})]),
             say.CrowdResult.of(after, shifts, before),
         )
         if (verdict := judgement.verdict).passes:
             say.require_signal(after, "Nothing was compared.")
-        causes = [] if verdict.passes else list(say.explanation(result))
+        causes = [] if verdict.passes else list(say.explanation(result, after, before))
         self._plot(result)
         if self.as_json:
             fields = {name: dataclasses.asdict(each) for name, each in shifts.items()}
@@ -59,6 +60,9 @@ class CrowdScoring:
 
     def _score(self, path: Path) -> CrowdRun:
         found = read_detections(path, self.truth).joined()
+        if len(found) and self.scenes.label not in found.label:
+            others = listing([self.truth.classes[each] for each in sorted(set(found.label.tolist()))])
+            note(f"{path} has no {self.scenes.name}, only: {others}. Are its category ids shifted?")
         with Console(stderr=True).status("Scoring"):
             return self.scenes.score(found)
 

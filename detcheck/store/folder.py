@@ -1,6 +1,8 @@
 """Where baselines lie, and how they are replaced: whole, and by one writer at a time."""
 
+import contextlib
 import os
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
@@ -8,7 +10,7 @@ from typing import Generic
 import filelock
 
 from detcheck.errors import DetcheckError
-from detcheck.files import replace_file
+from detcheck.files import digest, replace_file
 from detcheck.measure.hardware import Hardware
 from detcheck.store import detections
 from detcheck.store.format import AccuracyBaseline, B, SpeedBaseline, decode, encode
@@ -23,6 +25,11 @@ class Slot(Generic[B]):
     baseline: B | None
     source: Path
     target: Path
+
+    @property
+    def digest(self) -> str | None:
+        """Of what the baseline says, however its file is laid out."""
+        return None if self.baseline is None else digest(encode(self.baseline))
 
 
 @dataclass(frozen=True)
@@ -43,29 +50,71 @@ class Store:
         foreign = baseline is not None and baseline.hardware.accuracy_key != hardware.accuracy_key
         return Slot(baseline, shared, own if foreign else shared)
 
-    def speed_hardware(self, model: str, batch_size: int) -> list[str]:
-        paths = (self.folder / model).glob(f"speed-b{batch_size}.*.json")
-        return sorted(path.stem.partition(".")[2] for path in paths)
+    def speeds(self, model: str, batch_size: int) -> list[SpeedBaseline]:
+        """On all hardware. Another machine's damaged file is its own runs' to report."""
+        return _readable((self.folder / model).glob(f"speed-b{batch_size}.*.json"), SpeedBaseline)
+
+    def baselines(self, model: str) -> list[SpeedBaseline | AccuracyBaseline]:
+        folder = self.folder / model
+        return [
+            *_readable(folder.glob("speed-b*.json"), SpeedBaseline),
+            *_readable(folder.glob("accuracy-b*.json"), AccuracyBaseline),
+        ]
+
+    def orphans(self, suite: str, models: Collection[str]) -> dict[str, str]:
+        """The models that this suite recorded and no longer has, each with a digest of its baselines."""
+        stored = {name: self.baselines(name) for name in sorted(self.models() - set(models))}
+        return {
+            name: self.state(name)
+            for name, own in stored.items()
+            if own and all(each.suite in (suite, None) for each in own)
+        }
+
+    def state(self, model: str) -> str:
+        return digest(*map(encode, self.baselines(model)))
+
+    def remove(self, model: str) -> None:
+        """Its baselines, and nothing else that the folder may hold."""
+        with self._locked(folder := self.folder / model):
+            for path in [*folder.glob("speed-b*.json"), *folder.glob("accuracy-b*.json")]:
+                path.unlink()
+            _remove_unused_detections(folder)
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
     def models(self) -> set[str]:
         return {path.parent.name for path in self.folder.glob("*/*-b*.json")}
 
     def save(self, slot: Slot[B], baseline: B, packed_detections: bytes | None = None) -> None:
         folder = slot.target.parent
+        with self._locked(slot.target):
+            folder.mkdir(exist_ok=True)
+            expected = slot.baseline if slot.source == slot.target else None
+            if _load(slot.target, type(baseline)) != expected:
+                raise DetcheckError(f"Another run saved {slot.target} meanwhile. It was kept; run again.")
+            if packed_detections is not None:
+                replace_file(folder / detections.file_name(packed_detections), packed_detections)
+            replace_file(slot.target, encode(baseline))
+            _remove_unused_detections(folder)
+
+    @contextlib.contextmanager
+    def _locked(self, subject: Path) -> Iterator[None]:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(self.folder / ".lock", timeout=LOCK_TIMEOUT_S):
-                expected = slot.baseline if slot.source == slot.target else None
-                if _load(slot.target, type(baseline)) != expected:
-                    raise DetcheckError(f"Another run saved {slot.target} meanwhile. It was kept; run again.")
-                if packed_detections is not None:
-                    replace_file(folder / detections.file_name(packed_detections), packed_detections)
-                replace_file(slot.target, encode(baseline))
-                _remove_unused_detections(folder)
+                yield
         except filelock.Timeout:
             raise DetcheckError(f"Another run has held {self.folder} for {LOCK_TIMEOUT_S} s.") from None
         except OSError as error:
-            raise DetcheckError(f"Cannot save {slot.target}: {error.strerror}.") from None
+            raise DetcheckError(f"Cannot save {subject}: {error.strerror}.") from None
+
+
+def _readable(paths: Iterable[Path], kind: type[B]) -> list[B]:
+    found = []
+    for path in sorted(paths):
+        with contextlib.suppress(DetcheckError):
+            found.append(decode(path, kind))
+    return found
 
 
 def _load(path: Path, kind: type[B]) -> B | None:

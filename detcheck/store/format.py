@@ -19,11 +19,21 @@ VERSION = 1
 Score = Annotated[float, Meta(ge=0, le=1)] | None
 
 
+class Anchor(msgspec.Struct, frozen=True):
+    """Where one number stood when it was first saved, and how much worse the saves since have made it."""
+
+    value: float
+    drift: Annotated[float, Meta(ge=-100, le=1e12)] = 0.0  # a share of a time, or points of a score
+
+
 class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     hardware: Hardware
     protocol: dict[str, str]
     under_test: dict[str, str]
+    suite: str | None = None  # the name of its file
+    budgets: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = {}
+    anchors: dict[str, Anchor] = {}  # one without any is its own anchor
 
 
 class SpeedBaseline(Baseline, frozen=True, kw_only=True):

@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Meta
 
 from detcheck.data.coco_classes import NUMBERINGS
-from detcheck.limits import DEFAULT_MAP_DROP, MAX_BOXES_AN_IMAGE
+from detcheck.limits import DEFAULT_MAP_DROP, DEFAULT_MISS_RATE_RISE, DEFAULT_SLOWDOWN, MAX_BOXES_AN_IMAGE
 
 FACTORY_KEYS = ("weights", "precision", "input_size", "score_threshold", "nms_threshold", "top_k")
+NAME = r"\w([\w.+-]{0,78}[\w+-])?"  # of a model, and so of its folder of baselines
 NMS_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 
 Count = Annotated[int, Meta(ge=1)]
@@ -36,13 +37,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     batch_sizes: Annotated[tuple[BatchSize, ...], Meta(min_length=1)] = (1,)
     accuracy_batch_sizes: tuple[BatchSize, ...] | None = None
 
-    max_slowdown: Share = 0.05
+    max_slowdown: Share = DEFAULT_SLOWDOWN
     max_map_drop: Points = DEFAULT_MAP_DROP
+    max_total_slowdown: Ratio | None = None
+    max_total_map_drop: Points | None = None
     max_p95_slowdown: Share | None = None
     max_memory_growth: Share | None = None
 
     crowd_class: str | None = None
     max_miss_rate_rise: Points | None = None
+    max_total_miss_rate_rise: Points | None = None
     max_crowd_rise: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = {}
     nms_thresholds: Annotated[tuple[Fraction, ...], Meta(min_length=2, max_length=16)] = NMS_THRESHOLDS
 
@@ -82,6 +86,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     warmup_calls: Annotated[int, Meta(ge=5)] = 5
     time_budget: Seconds | None = None
     hang_timeout: Seconds = 60
+
+    @property
+    def miss_rate_budget(self) -> float:
+        return DEFAULT_MISS_RATE_RISE if self.max_miss_rate_rise is None else self.max_miss_rate_rise
 
     @property
     def gates_crowds(self) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 
 from detcheck.errors import DetcheckError
 from detcheck.files import read_bytes
-from detcheck.suite.model import FACTORY_KEYS, Model, Settings
+from detcheck.suite.model import FACTORY_KEYS, NAME, Model, Settings
 
 SOURCES = {
     "hf:NAME_OR_FOLDER": r"hf:.+",
@@ -39,7 +39,7 @@ def load_suite(path: Path) -> dict[str, Model]:
     if len({name.casefold() for name in tables}) < len(tables):
         raise DetcheckError(f"{path}: two models' names differ only in case, which some file systems ignore.")
     for name, table in tables.items():
-        if not re.fullmatch(r"\w([\w.+-]{0,78}[\w+-])?", name):
+        if not re.fullmatch(NAME, name):
             raise _fault(path, name, "a name is also a folder's. Use up to 80 letters, digits and . _ + -")
         if not isinstance(table, dict):
             raise DetcheckError(f"{path}, [models.{name}] must be a table with a `source`.")

@@ -21,7 +21,8 @@ MASKS = {
 class Squares:
     classes = ("red", "green")
 
-    def __init__(self, device, fault=None, ms=2.0, masks=None, most=4096, size_mib=None, **_):
+    def __init__(self, device, fault=None, ms=2.0, masks=None, most=4096, size_mib=None, shift=0, **_):
+        self.shift = np.array([shift, 0, shift, 0])
         self.masks, self.most, self.size_mib = masks, most, size_mib
         self.fault, self.seconds, self.calls = fault, ms / 1000, 0
         if fault == "busy thread":
@@ -101,7 +102,7 @@ class Squares:
         for channel in range(2):
             rows, columns = np.nonzero(mask[..., channel])
             boxes.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-        found = {"boxes": np.array(boxes, float), "scores": np.array([0.9, 0.8]), "labels": np.arange(2)}
+        found = {"boxes": np.array(boxes, float) + self.shift, "scores": np.array([0.9, 0.8]), "labels": np.arange(2)}
         return found | {"masks": MASKS[self.masks](mask.transpose(2, 0, 1)[:2])} if self.masks else found
 
 

@@ -16,7 +16,7 @@ from detcheck.errors import DetcheckError
 from detcheck.metrics.bootstrap import Shift
 from detcheck.metrics.crowds.scores import Scenes
 from detcheck.metrics.crowds.sweep import survivors
-from detcheck.verdict.crowds import judge_crowds
+from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
 
 RANGES = {
     "reasonable": (50, math.inf, 0.65, 9),
@@ -89,10 +89,10 @@ def test_a_resample_scores_as_its_images_repeated(tmp_path):
     read = read_annotations(tmp_path / "t.json").truth
     run = Scenes(read, 0).score(read_results(tmp_path / "r.json", read).joined())
     drawn = np.random.default_rng(0).integers(40, size=(3, 40))
-    rates = run.rankings["every"].log_average(
+    rates = run.rankings["every"].averages(
         np.array([np.bincount(each, minlength=40) for each in drawn], np.uint8).T.copy()
     )
-    for images, rate in zip(drawn + 1, rates, strict=True):
+    for images, rate in zip(drawn + 1, rates[0], strict=True):
         objects, found = (
             [
                 each | {"image_id": at}
@@ -169,7 +169,29 @@ def test_diff_knows_that_lower_is_better(command, tmp_path):
 )
 def test_a_small_subset_needs_a_clear_rise_unless_it_has_a_budget_of_its_own(name, low, named, verdict):
     shifts = {"reasonable": Shift(0.2, 0.2, 0, 0, 0), name: Shift(0.1, 0.15, 0.05, low, low and 0.1)}
-    assert judge_crowds(shifts, ["reasonable"], 1, named).verdict == verdict
+    assert judge_crowds(shifts, ["reasonable"], [CrowdBudgets(1, named)]).verdict == verdict
+
+
+def test_two_suites_are_no_stricter_together_than_either_alone():
+    shifts = {"every": Shift(0.2, 0.2, 0, 0, 0), "heavy": Shift(0.1, 0.12, 0.02, -0.01, 0.05)}
+    assert judge_crowds(shifts, ["every"], [CrowdBudgets(1, {"heavy": 5}), CrowdBudgets(1, {})]).verdict == "pass"
+
+
+def test_confident_false_positives_fail_even_while_the_log_average_stays_zero(command):
+    person = [0, 0, 20, 60]
+    (truth, before), (_, after) = scene([person], [person], images=2), scene([person], [[90, 0, 20, 60], person])
+    status, found = command("diff", truth, before, after)
+    assert (status, found["every"]["after"], found["decided_by"]) == (1, 0, ["mean_every"])
+
+
+def test_a_faint_tail_of_false_positives_is_not_blamed_for_missed_objects(command):
+    people = [[100 * at, 0, 20, 60] for at in range(4)]
+    (truth, before), (_, after) = scene(people, people[:3]), scene(people, people[:2])
+    after += [after[0] | {"bbox": [900, 0, 20, 60], "score": 1e-7}] * 50
+    assert (
+        command("diff", truth, before, after)[1]["causes"][0]
+        == "More objects in plain view are missed: 1 more than before."
+    )
 
 
 def test_the_class_must_be_named_where_there_are_several(command):

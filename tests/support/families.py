@@ -110,6 +110,8 @@ class Mmdet:
                 if name_of in ("level_embed", "level_embedding") or type(part).__name__ == "L2Norm":
                     torch.nn.init.normal_(values)
         self._liven(getattr(self.model, "bbox_head", None))
+        if "ViTDet" in name:
+            self.model.rpn_head.rpn_reg.weight.data *= 0.01
         settle_statistics(self.model, lambda: self.detect(images[:2]))
         self.classes = list(self.model.dataset_meta["classes"])
         record = {"meta": {"dataset_meta": {"classes": self.classes}}, "state_dict": self.model.state_dict()}
@@ -129,10 +131,14 @@ class Mmdet:
         if type(head).__name__ == "CenterNetHead":
             head.wh_head[-1].bias += 8
         for corner in ("tl", "br") if type(head).__name__ == "CornerHead" else ():
-            getattr(head, f"{corner}_heat")[-1][-1].conv.bias[1:] = -20
-            getattr(head, f"{corner}_off")[-1][-1].conv.bias += 16 if corner == "br" else -16
-            getattr(head, f"{corner}_emb")[-1][-1].conv.weight.zero_()
-            getattr(head, f"{corner}_emb")[-1][-1].conv.bias.zero_()
+            heat, offset, embedding = (
+                getattr(head, f"{corner}_{each}")[-1][-1].conv for each in ("heat", "off", "emb")
+            )
+            for values in (heat.weight[1:], offset.weight, embedding.weight, embedding.bias):
+                values.zero_()
+            heat.weight *= 1e-3  # the hourglasses' output is in the thousands
+            heat.bias[1:] = -20
+            offset.bias += 16 if corner == "br" else -16
 
     @torch.no_grad()
     def detect(self, images):

@@ -38,10 +38,10 @@ class Ranking:
         rates: Floats = 1 - found / np.where(objects, objects, np.nan)
         return rates
 
-    def log_average(self, weights: Weights) -> Floats:
-        """MR^-2."""
-        average: Floats = self.miss_rates(weights).prod(axis=0) ** (1 / len(NINE_POINTS))
-        return average
+    def averages(self, weights: Weights) -> tuple[Floats, Floats]:
+        """MR^-2, and the plain mean of the same points. One miss rate of 0 blinds the first to the other eight."""
+        rates = self.miss_rates(weights)
+        return rates.prod(axis=0) ** (1 / len(NINE_POINTS)), rates.mean(axis=0)
 
 
 @compiled

@@ -11,7 +11,17 @@ from detcheck.data.columns import Detections, Floats, Indices, Truth
 from detcheck.files import digest
 from detcheck.metrics.bootstrap import Shift, intervals, paired
 from detcheck.metrics.crowds.miss_rate import Ranking
-from detcheck.metrics.crowds.subsets import ANY, GROUPS, NEAR_IOU, SUBSETS, Subset, groups, neighbours, subsets
+from detcheck.metrics.crowds.subsets import (
+    ANY,
+    GROUPS,
+    NEAR_IOU,
+    SUBSETS,
+    Subset,
+    groups,
+    headlines,
+    neighbours,
+    subsets,
+)
 from detcheck.metrics.curves import Weights, unweighted
 from detcheck.metrics.matching import Matches, Rules, match, ranked
 from detcheck.metrics.scores import named
@@ -19,6 +29,7 @@ from detcheck.metrics.scores import named
 HEIGHT_MARGIN = 1.25
 FALSE_KINDS = ("background", "localisation", "crowd")  # by the objects overlapped: none, one, more
 ERRORS = (*(f"false_{kind}" for kind in FALSE_KINDS), *(f"missed_{group}" for group in GROUPS))
+NUMBERS = (*SUBSETS, *ERRORS, *(f"mean_{name}" for name in SUBSETS))
 CURVE_POINTS = np.logspace(-3, 1, 65).round(4)  # the nine of MR^-2 are among them
 
 
@@ -38,12 +49,7 @@ class Scenes:
         self._iou, self._limit = iou or 0.5, limit or 1000
         self.groups = groups(self.truth)
         self.subsets = {name: each for name, each in subsets(self.truth, self.groups).items() if each.objects.any()}
-
-    @property
-    def headlines(self) -> list[str]:
-        """The subset that stands for all objects and, if there are any, the one for those in a crowd."""
-        choices = (("reasonable", "every"), ("crowd", "overlapping"))
-        return [name for each in choices if (name := next(filter(self.subsets.__contains__, each), None))]
+        self.headlines = headlines(self.subsets)
 
     @property
     def digest(self) -> str:
@@ -82,7 +88,7 @@ class CrowdRun:
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
-        return named((*SUBSETS, *ERRORS), self.numbers(unweighted(self.scenes.truth)))
+        return named(NUMBERS, self.numbers(unweighted(self.scenes.truth)))
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
@@ -112,6 +118,19 @@ class CrowdRun:
         return {name: (int(each.errors.sum()), int(each.out_of.sum())) for name, each in self.tallies.items()}
 
     @property
+    def floor(self) -> float:
+        """The lowest score that a miss rate sees: that of one false positive an image."""
+        assert self.matches is not None
+        table, scores, images = self.matches.table, self.matches.detections.score, len(self.scenes.truth.images)
+        false = scores[table.detection[table.counted[0] > table.hit[0]]]
+        return float(false[images - 1] if len(false) >= images else scores.min(initial=np.inf))
+
+    def above(self, floor: float) -> "CrowdRun":
+        assert self.matches is not None
+        found = self.matches.detections
+        return self.scenes.score(found.take(found.score >= floor), only=["every"])
+
+    @property
     def objects(self) -> dict[str, int]:
         return {name: int(each.objects.sum()) for name, each in self.rankings.items()}
 
@@ -122,11 +141,13 @@ class CrowdRun:
         return {name: each.miss_rates(weights, CURVE_POINTS)[:, 0].tolist() for name, each in self.rankings.items()}
 
     def numbers(self, weights: Weights) -> Floats:
-        """(subsets and errors, weightings)."""
-        values = {name: each.log_average(weights) for name, each in self.rankings.items()}
+        """(numbers, weightings)."""
+        values = {}
+        for name, ranking in self.rankings.items():
+            values[name], values[f"mean_{name}"] = ranking.averages(weights)
         for name, tally in self.tallies.items():
             values[name] = tally.errors @ weights / np.where(out_of := tally.out_of @ weights, out_of, np.nan)
-        return np.array([values.get(name, np.full(weights.shape[1], np.nan)) for name in (*SUBSETS, *ERRORS)])
+        return np.array([values.get(name, np.full(weights.shape[1], np.nan)) for name in NUMBERS])
 
 
 def crowd_shifts(before: CrowdRun, after: CrowdRun, resamples: int) -> dict[str, Shift]:

@@ -1,6 +1,7 @@
 """CityPersons' subsets, and the groups of objects that are hidden by their like."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,17 @@ class Subset(NamedTuple):
     heights: tuple[float, float] = ANY
 
 
+def headlines(present: Collection[str]) -> list[str]:
+    """The subset that stands for all objects and, if there are any, the one for those in a crowd."""
+    choices = (("reasonable", "every"), ("crowd", "overlapping"))
+    return [name for each in choices if (name := next(filter(present.__contains__, each), None))]
+
+
 def crowd_label(truth: Truth, name: str | None, how_to_name: str) -> int:
     """The class named, the only one, or that of people."""
     names, present = ClassNames(truth), np.unique(truth.label[~truth.regions]).tolist()
+    if not present:
+        raise DetcheckError("Every box is marked `ignore`, `iscrowd` or `difficult`, so no object can be missed.")
     tried = [names.find(name)] if name is not None else present if len(present) == 1 else map(names.find, PEOPLE)
     if (label := next((each for each in tried if each in present), None)) is None:
         problem = "Miss rates are of one class" if name is None else f"The data has no objects of the class {name!r}"

@@ -1,14 +1,12 @@
-"""The `detcheck` command. Each subcommand imports what it needs, so that starting is quick."""
+"""The subcommands for annotations and detections."""
 
-import contextlib
-import math
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from detcheck.cli.shared import REGRESSION, AsJson, a_number, bad_input_exits
 from detcheck.errors import DetcheckError
 from detcheck.limits import (
     DEFAULT_MAP_DROP,
@@ -22,11 +20,6 @@ if TYPE_CHECKING:
     from detcheck.scoring.crowds import CrowdScoring
     from detcheck.scoring.precision import Scoring
 
-REGRESSION = 1
-BAD_INPUT = 2
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-
 
 class IouType(StrEnum):
     BBOX = "bbox"
@@ -37,12 +30,6 @@ class ProtocolName(StrEnum):
     COCO = "coco"
     VOC = "voc"
     CITYPERSONS = "citypersons"
-
-
-def _a_number(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):
-        raise typer.BadParameter("it is not a number.")
-    return value
 
 
 Truth = Annotated[
@@ -61,21 +48,14 @@ Limit = Annotated[
     ),
 ]
 Iou = Annotated[
-    float | None, typer.Option(min=0.01, max=1, callback=_a_number, help="For voc and citypersons. [default: 0.5]")
+    float | None, typer.Option(min=0.01, max=1, callback=a_number, help="For voc and citypersons. [default: 0.5]")
 ]
 ClassName = Annotated[
     str | None, typer.Option("--class", help="Whose miss rates. [default: the only class, or people]")
 ]
 Plot = Annotated[Path | None, typer.Option(help="Write the miss-rate curves to this HTML file.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one object, with fractions from 0 to 1.")]
 
 
-@app.callback()
-def main() -> None:
-    """Speed and accuracy gates for object detectors. The gate itself runs in pytest: pytest benchmarks"""
-
-
-@app.command("eval")
 def evaluate(
     truth: Truth,
     detections: Results,
@@ -89,25 +69,24 @@ def evaluate(
     plot: Plot = None,
 ) -> None:
     """Score saved detections."""
-    with _bad_input_exits():
+    with bad_input_exits():
         _scoring(truth, split, iou_type, protocol, max_detections, iou, as_json, class_name, plot).show_scores(
             detections
         )
 
 
-@app.command()
 def diff(
     truth: Truth,
     before: Results,
     after: Results,
     max_map_drop: Annotated[
         float | None,
-        typer.Option(min=0, max=100, callback=_a_number, help=f"In AP points. [default: {DEFAULT_MAP_DROP}]"),
+        typer.Option(min=0, max=100, callback=a_number, help=f"In AP points. [default: {DEFAULT_MAP_DROP}]"),
     ] = None,
     max_miss_rate_rise: Annotated[
         float | None,
         typer.Option(
-            min=0, max=100, callback=_a_number, help=f"In points, for citypersons. [default: {DEFAULT_MISS_RATE_RISE}]"
+            min=0, max=100, callback=a_number, help=f"In points, for citypersons. [default: {DEFAULT_MISS_RATE_RISE}]"
         ),
     ] = None,
     resamples: Annotated[
@@ -126,7 +105,7 @@ def diff(
     budget, default, misplaced = max_map_drop, DEFAULT_MAP_DROP, max_miss_rate_rise
     if protocol == ProtocolName.CITYPERSONS:
         budget, default, misplaced = max_miss_rate_rise, DEFAULT_MISS_RATE_RISE, max_map_drop
-    with _bad_input_exits():
+    with bad_input_exits():
         if misplaced is not None:
             raise DetcheckError("--protocol citypersons takes --max-miss-rate-rise, and the others --max-map-drop.")
         scoring = _scoring(truth, split, iou_type, protocol, max_detections, iou, as_json, class_name, plot)
@@ -134,7 +113,6 @@ def diff(
             raise typer.Exit(REGRESSION)
 
 
-@app.command()
 def download(
     folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("data/coco"),
     images: Annotated[int | None, typer.Option(min=1, help="Only the subset that `images = N` chooses.")] = None,
@@ -147,7 +125,7 @@ def download(
     from detcheck.report.progress import progress
     from detcheck.text import counted
 
-    with _bad_input_exits(), progress(Console(stderr=True), "COCO", 0) as update:
+    with bad_input_exits(), progress(Console(stderr=True), "COCO", 0) as update:
         count = download(folder, images, mirror or HOME, update)
     typer.echo(f"{folder} holds {counted(count, 'image')} of COCO val2017. Set it as `data` in the suite.")
 
@@ -184,12 +162,3 @@ def _scoring(
         raise DetcheckError("--class and --plot are for miss rates. Add --protocol citypersons.")
     rules = protocol_named(protocol, limit, iou)
     return Scoring(read_annotations(truth, split, masks).truth, rules, as_json)
-
-
-@contextlib.contextmanager
-def _bad_input_exits() -> Iterator[None]:
-    try:
-        yield
-    except (DetcheckError, OSError, MemoryError) as error:  # uncaught, these would exit as a regression does
-        typer.echo(str(error) or "There is not enough memory.", err=True)
-        raise typer.Exit(BAD_INPUT) from None

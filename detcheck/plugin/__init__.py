@@ -5,20 +5,19 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
+
+from detcheck.limits import DEVICE
+from detcheck.plugin.closing import GATE, SESSION, Closing, attach_results, typed_path
 
 if TYPE_CHECKING:
     from detcheck.gate.contracts import Contract, ContractCase
     from detcheck.gate.fixture import Gate
     from detcheck.gate.session import Session
-
-SESSION: pytest.StashKey[Session] = pytest.StashKey()
-GATE: pytest.StashKey[Gate] = pytest.StashKey()
-RESULTS = "detcheck_results"  # an attribute of reports, because they travel back from xdist's workers
-NUMBERS_WIDTH = 120  # of the widest table, beside its names
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -43,6 +42,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="file speed baselines under this runner's name",
     )
+    option(
+        "--detcheck-reset-anchor", action="store_true", help="with --detcheck-save=all: count total budgets from here"
+    )
+    option(
+        "--detcheck-json",
+        type=_given,
+        metavar="FILE",
+        help="the whole run, for `detcheck report`, `compare` and `accept`",
+    )
+    option("--detcheck-tests", metavar="FILE", help=argparse.SUPPRESS)  # the ids that one job of `detcheck submit` runs
     option("--detcheck-pictures", type=_given, metavar="DIR", help="draw the most crowded and the worst images there")
     option("--detcheck-against", type=_given, metavar="REF", help="compare side by side with a git revision")
     option(
@@ -57,6 +66,10 @@ def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     if option.detcheck_save and (option.detcheck_against or option.detcheck_against_python):
         raise pytest.UsageError("--detcheck-save stores baselines, which a side-by-side run does not use. Choose one.")
+    if option.detcheck_reset_anchor and option.detcheck_save != "all":
+        raise pytest.UsageError("--detcheck-reset-anchor needs --detcheck-save=all.")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Closing(config))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -68,6 +81,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         from detcheck.gate.contracts import contract_cases
 
         metafunc.parametrize("detcheck_contract", contract_cases(_session(metafunc.config)), ids=lambda case: case.id)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.option.detcheck_tests:
+        chosen = set(Path(config.option.detcheck_tests).read_text("utf-8").splitlines())
+        config.hook.pytest_deselected(items=[each for each in items if each.nodeid not in chosen])
+        items[:] = [each for each in items if each.nodeid in chosen]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -113,39 +133,8 @@ def contract(request: pytest.FixtureRequest, detcheck_contract: ContractCase) ->
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.when == "call" and GATE in item.stash and item.stash[GATE].results:
-        import msgspec
-
-        setattr(report, RESULTS, msgspec.json.encode(item.stash[GATE].results).decode())
+    attach_results(item, report)
     return report
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    reports = [report for group in terminalreporter.stats.values() for report in group if hasattr(report, RESULTS)]
-    if not reports:
-        return
-    import msgspec
-    from rich.console import Console
-    from rich.text import Text
-
-    from detcheck.report.results import AnyResult
-    from detcheck.report.terminal import closing
-
-    reports.sort(key=lambda report: report.start)
-    results = [
-        each for report in reports for each in msgspec.json.decode(getattr(report, RESULTS), type=list[AnyResult])
-    ]
-    writer = config.get_terminal_writer()
-    console = Console(
-        width=max(writer.fullwidth, NUMBERS_WIDTH + max(len(each.shown_name) for each in results)),
-        force_terminal=writer.hasmarkup,
-    )
-    terminalreporter.write_sep("=", "detcheck")
-    for part in closing(results):
-        with console.capture() as captured:
-            console.print(part, crop=False, soft_wrap=isinstance(part, Text))
-        terminalreporter.write_line("\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n")
 
 
 def _session(config: pytest.Config) -> Session:
@@ -153,9 +142,7 @@ def _session(config: pytest.Config) -> Session:
     from detcheck.errors import DetcheckError
     from detcheck.gate.session import Options, Session
 
-    def typed(path: str) -> Path:
-        return config.invocation_params.dir / Path(path).expanduser()
-
+    typed = partial(typed_path, config)
     if SESSION not in config.stash:
         option, root = config.option, config.rootpath.resolve()
         python = option.detcheck_against_python
@@ -168,6 +155,8 @@ def _session(config: pytest.Config) -> Session:
             device=option.detcheck_device or "cpu",
             save=option.detcheck_save,
             runner=option.detcheck_hardware,
+            reset_anchor=option.detcheck_reset_anchor,
+            json=option.detcheck_json and typed(option.detcheck_json),
             pictures=option.detcheck_pictures and typed(option.detcheck_pictures),
             against=option.detcheck_against,
             against_python=str(typed(python)) if python and typed(python).exists() else python,
@@ -181,7 +170,7 @@ def _session(config: pytest.Config) -> Session:
 
 
 def _device(text: str) -> str:
-    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", text):
+    if not re.fullmatch(DEVICE, text):
         raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
     return text
 

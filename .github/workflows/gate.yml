@@ -1,0 +1,43 @@
+# The gate on each GPU runner, for the workflows that call it.
+name: Gate
+
+on:
+  workflow_call:
+    inputs:
+      against:
+        description: merge-base or baselines
+        type: string
+        required: true
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    name: ${{ matrix.gpu }}
+    strategy:
+      fail-fast: false
+      matrix:
+        gpu: ${{ fromJSON(vars.DETCHECK_GPUS || '["gpu"]') }} # runner labels
+    # A card has one runner, and a runner takes one job at a time. Restrict the group to this workflow.
+    runs-on:
+      group: detcheck
+      labels: ${{ matrix.gpu }}
+    # Only a branch's own waiting job is superseded. One group for the card would cancel other branches' checks.
+    concurrency:
+      group: detcheck-${{ matrix.gpu }}-${{ github.workflow }}-${{ github.ref }}
+      cancel-in-progress: false
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Install
+        run: python3 -m venv --system-site-packages .venv && .venv/bin/pip install -e ".[hf]"
+      - uses: ./.github/actions/gate
+        with:
+          name: detcheck-${{ matrix.gpu }}
+          against: ${{ inputs.against }}
+          python: .venv/bin/python
+          arguments: benchmarks --gpu --detcheck-hardware=${{ matrix.gpu }}

@@ -1,0 +1,145 @@
+"""`detcheck accept`: a saved run's measurements become the baselines."""
+
+import fnmatch
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from rich.console import Console
+
+from detcheck.errors import DetcheckError
+from detcheck.report.explain import crept
+from detcheck.report.results import AccuracyResult, ErrorResult, SpeedResult, label
+from detcheck.report.run import Run, read_run, results_of
+from detcheck.report.scores import table
+from detcheck.report.terminal import verdict_row, wide_console
+from detcheck.store import anchors
+from detcheck.store.folder import Slot, Store
+from detcheck.text import counted, listing
+from detcheck.verdict import Verdict
+
+Measured = SpeedResult | AccuracyResult
+
+
+@dataclass(frozen=True)
+class Choice:
+    pattern: str = "*"
+    passing_too: bool = False
+    reset_anchor: bool = False
+    remove_orphans: bool = False
+
+
+@dataclass(frozen=True)
+class Update:
+    result: Measured
+    slot: Slot[Any]
+    baseline: Any
+    what: str
+
+
+def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: bool) -> None:
+    """Everything is checked before anything is written."""
+    runs = [read_run(path) for path in paths]
+    store = Store(folder or _recorded_folder(runs))
+    chosen = [
+        each for each in results_of(runs) if fnmatch.fnmatchcase(f"{each.kind} {each.case}", f"*{choice.pattern}*")
+    ]
+    if not chosen:
+        raise DetcheckError(f"No case of the run fits {choice.pattern!r}.")
+    usable = [each for each in chosen if each.acceptable and not isinstance(each, ErrorResult)]
+    if not usable and any(run.reference for run in runs):
+        raise DetcheckError("A side-by-side run measures no baselines. Run once without --detcheck-against.")
+    updates = _updates(store, usable, choice)
+    orphans = _orphans(store, runs) if choice.remove_orphans else []
+    console = wide_console(chosen)
+    if updates:
+        rows = (
+            [*verdict_row(each.result), each.what, each.slot.target.relative_to(store.folder).as_posix()]
+            for each in updates
+        )
+        console.print(table("", ["case", "baseline", "now", "change", "verdict", "takes", "file"], rows))
+    if not dry_run:
+        for each in updates:
+            packed = (
+                each.result.detections if isinstance(each.result, AccuracyResult) and each.what != "budgets" else None
+            )
+            store.save(each.slot, each.baseline, packed)
+        for model in orphans:
+            store.remove(model)
+    _conclude(
+        console,
+        store,
+        len(updates),
+        orphans,
+        [each for each in chosen if not (each.acceptable or each.is_green)],
+        dry_run,
+    )
+
+
+def _recorded_folder(runs: Sequence[Run]) -> Path:
+    """A run may come from anywhere, so it can name only a folder below this one."""
+    written = {run.baselines or "baselines" for run in runs}
+    folder = Path(min(written))
+    if len(written) > 1 or not folder.resolve().is_relative_to(Path.cwd().resolve()):
+        raise DetcheckError(f"The run's baselines were in {listing(sorted(written))}. Name the folder: --baselines DIR")
+    return folder
+
+
+def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[Update]:
+    updates: dict[Path, Update] = {}
+    for update in (each for result in results for each in _update(store, result, choice)):
+        updates.setdefault(update.slot.target, update)  # like cards, and a first accuracy baseline, share a file
+    if stale := [each for each in updates.values() if each.slot.digest != each.result.replaces]:
+        raise DetcheckError(
+            f"These baselines have changed since the run: {listing([str(each.slot.source) for each in stale], 4)}.\n"
+            "Nothing was accepted. Run it again from the present baselines, and from pytest's root directory."
+        )
+    for each in updates.values():
+        for found in anchors.creep(each.baseline):
+            raise DetcheckError(
+                f"{label(each.result)}: {crept(found)}\nNothing was accepted. If this is intended, add --reset-anchor."
+            )
+    return list(updates.values())
+
+
+def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
+    new: Any = result.measured
+    if new is None:
+        return
+    slot: Slot[Any] = (store.speed if isinstance(result, SpeedResult) else store.accuracy)(
+        result.model, result.batch_size, new.hardware
+    )
+    old, what = slot.baseline, "new" if slot.baseline is None else "measurements"
+    if old is not None and msgspec.structs.replace(old, anchors=new.anchors) == new and slot.digest != result.replaces:
+        return  # it has been accepted already
+    if result.verdict == Verdict.PASS and not (choice.passing_too or choice.reset_anchor):
+        if old is not None and (old.budgets == new.budgets or not old.budgets):
+            return
+        # Its times or scores stay, since taking every passing run's would only add noise.
+        new = new if old is None else msgspec.structs.replace(old, budgets=new.budgets)
+        slot, what = Slot(old, slot.source, slot.source), "budgets"
+    elif choice.reset_anchor:
+        new, what = anchors.reset(new), f"{what}, anchor"
+    yield Update(result, slot, new, what)
+
+
+def _orphans(store: Store, runs: Sequence[Run]) -> list[str]:
+    present = store.models()
+    listed = {model: state for run in runs for model, state in run.orphans.items() if model in present}
+    if changed := [model for model, state in listed.items() if store.state(model) != state]:
+        raise DetcheckError(f"The baselines of {listing(changed)} have changed since the run. Nothing was accepted.")
+    return list(listed)
+
+
+def _conclude(
+    console: Console, store: Store, updates: int, orphans: Sequence[str], refused: Sequence[Any], dry_run: bool
+) -> None:
+    lines = [f"{'Would write' if dry_run else 'Wrote'} {counted(updates, 'baseline')} in {store.folder}."]
+    if orphans:
+        lines.append(f"{'Would delete' if dry_run else 'Deleted'} the baselines of {listing(orphans, len(orphans))}.")
+    if not (updates or orphans):
+        lines = ["There is nothing to accept. --all takes the cases that passed too."]
+    lines += [f"Not accepted: {label(each)}, {each.verdict}: {' '.join(each.explanation[:1])}" for each in refused]
+    console.out(*lines, sep="\n", highlight=False)

@@ -1,0 +1,167 @@
+"""`detcheck submit`: a suite spread over Slurm, a job for each model on each target, and merged into one run."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import msgspec
+from rich.console import Console
+
+from detcheck.commands.submit import slurm
+from detcheck.commands.submit.preparing import PYTEST, collect, fetch_weights
+from detcheck.commands.submit.slurm import Resources, Target
+from detcheck.errors import DetcheckError
+from detcheck.files import digest, read_bytes, write_output
+from detcheck.measure.hardware import Hardware
+from detcheck.report.progress import Update, progress
+from detcheck.report.results import AnyResult, ErrorResult, label
+from detcheck.report.run import Run, is_unfinished, read_run, write_run
+from detcheck.report.terminal import closing
+from detcheck.suite import load_suite
+
+POLL_S = 1, 30  # at first, and at most
+
+
+class Job(msgspec.Struct):
+    id: str
+    target: Target
+    model: str
+    file: str
+
+
+class Ledger(msgspec.Struct):
+    """What has been sent. It is written after each job, so that the command can be stopped at any time."""
+
+    inputs: str  # a digest of all that the results depend on
+    folder: str
+    jobs: list[Job] = []
+
+
+@dataclass(frozen=True)
+class Submission:
+    suite: Path
+    arguments: Sequence[str]  # pytest's
+    targets: Sequence[Target]
+    resources: Resources
+    folder: Path
+
+    def run(self, output: Path, resume: bool) -> bool:
+        """Return whether every case is green."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_output(self.folder / ".gitignore", b"*\n")
+        try:
+            with (
+                filelock.FileLock(self.folder / "lock", timeout=0),
+                progress(Console(stderr=True), "submit", 0) as update,
+            ):
+                planned = collect(self._options, self.folder / "plan.json")
+                ledger = self._ledger(planned, resume)
+                output.unlink(missing_ok=True)
+                self._send(planned, ledger, update)
+                _wait(ledger, update)
+        except filelock.Timeout:
+            raise DetcheckError(
+                f"Another `detcheck submit` is using {self.folder}. Give this one its own --folder."
+            ) from None
+        merged = self._merged(planned, ledger)
+        write_run(merged, output)
+        _show(merged, output)
+        return merged.status == 0
+
+    @property
+    def _options(self) -> list[str]:
+        device = ["--detcheck-device=cuda:0"] * (self.resources.gpu or any(each.gpu_type for each in self.targets))
+        return [*self.arguments, f"--detcheck-suite={self.suite.resolve()}", *device]
+
+    def _ledger(self, planned: Run, resume: bool) -> Ledger:
+        path, state = self.folder / "ledger.json", (planned.commit, self._options, self.targets)
+        inputs = digest(repr(state).encode(), read_bytes(self.suite))
+        try:
+            earlier = msgspec.json.decode(read_bytes(path), type=Ledger) if path.exists() else None
+        except msgspec.DecodeError as error:
+            raise DetcheckError(f"{path} is damaged: {error}. Delete it to start anew.") from None
+        if resume and earlier is not None:
+            if earlier.inputs != inputs:
+                raise DetcheckError(
+                    "The code, the suite or the arguments have changed since that submission. Drop --resume."
+                )
+            return earlier
+        if earlier is not None and (live := {job.id for job in earlier.jobs} & slurm.queued()):
+            raise DetcheckError(
+                f"Jobs of the last submission are still queued. Add --resume, or: scancel {' '.join(sorted(live))}"
+            )
+        return Ledger(inputs, tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=self.folder.resolve()))
+
+    def _send(self, planned: Run, ledger: Ledger, update: Update) -> None:
+        live = slurm.queued() if ledger.jobs else set()
+        busy = {(job.target, job.model) for job in ledger.jobs if job.id in live}
+        waiting: dict[tuple[Target, str], list[str]] = {}
+        for target, result, _ in self._outcomes(planned, ledger):
+            if isinstance(result, ErrorResult) and result.unfinished_test and (target, result.model) not in busy:
+                waiting.setdefault((target, result.model), []).append(result.unfinished_test)
+        models = load_suite(self.suite)
+        needed = {model for _, name in waiting for model in (name, models[name].settings.parent) if model}
+        for note in fetch_weights([each for each in models.values() if each.name in needed], Path.cwd(), update):
+            Console(stderr=True).out(note, highlight=False)
+        for (target, model), tests in waiting.items():
+            file = str(Path(ledger.folder) / f"run-{len(ledger.jobs) + 1}.json")
+            write_output(chosen := Path(file).with_suffix(".txt"), "\n".join(tests).encode())
+            command = [
+                *PYTEST,
+                *self._options,
+                f"--detcheck-json={file}",
+                f"--detcheck-tests={chosen}",
+                "-p",
+                "no:cacheprovider",
+            ]
+            number = slurm.start(command, Path.cwd(), model, target, self.resources, Path(ledger.folder))
+            ledger.jobs.append(Job(number, target, model, file))
+            write_output(self.folder / "ledger.json", msgspec.json.encode(ledger))
+
+    def _outcomes(self, planned: Run, ledger: Ledger) -> Iterator[tuple[Target, AnyResult, int | None]]:
+        """For each case on each target: its result, and the status of the pytest that reached it."""
+        for target in self.targets:
+            jobs = [job for job in ledger.jobs if job.target == target]
+            runs = [read_run(Path(job.file)) for job in jobs if Path(job.file).exists()]
+            finished = {
+                (each.kind, each.case): (each, run.status)
+                for run in runs
+                for each in run.results
+                if not is_unfinished(each)
+            }
+            for case in planned.results:
+                yield target, *finished.get((case.kind, case.case), (case, None))
+
+    def _merged(self, planned: Run, ledger: Ledger) -> Run:
+        last, results, green = {(job.target, job.model): job for job in ledger.jobs}, [], True
+        for target, result, status in self._outcomes(planned, ledger):
+            if is_unfinished(result):
+                number = last[target, result.model].id
+                log = Path(ledger.folder) / f"{number}_0_log.out"
+                lost = f"Job {number} on {target} ended before this case did. Its log is {log}."
+                result = msgspec.structs.replace(
+                    result, explanation=(lost,), hardware=Hardware("", 1, None, str(target))
+                )
+            results.append(result)
+            green &= result.is_green and status != 1  # a user's own assertion may have failed
+        return msgspec.structs.replace(planned, status=int(not green), results=results)
+
+
+def _wait(ledger: Ledger, update: Update) -> None:
+    ids, pause = {job.id for job in ledger.jobs}, float(POLL_S[0])
+    while left := ids & slurm.queued():
+        update("jobs ended", len(ids) - len(left), len(ids))
+        time.sleep(pause := min(1.05 * pause, POLL_S[1]))
+
+
+def _show(run: Run, file: Path) -> None:
+    for each in run.results:
+        if not each.is_green:
+            print(f"{label(each)} on {each.machine}\n{each.verdict}: " + "\n".join(each.explanation) + "\n")
+    print(*closing(run, str(file), shutil.get_terminal_size().columns, Console().is_terminal), sep="\n")
+    if any(map(is_unfinished, run.results)):
+        print("To send only the unfinished cases again, add --resume.")

@@ -1,0 +1,74 @@
+"""Gathering a run's results, and keeping its file up to date, so that those of a killed run survive."""
+
+import contextlib
+import os
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from detcheck.errors import DetcheckError
+from detcheck.gate.session import Session
+from detcheck.measure.revision import head_of
+from detcheck.report.results import AnyResult, ErrorResult
+from detcheck.report.run import Run, write_run
+from detcheck.verdict import Verdict
+
+UNFINISHED = "The test never reached a verdict: it was skipped, or the run ended first."
+WRITING_SHARE = 0.05  # of the time, at most
+
+
+def plan(session: Session, items: list[pytest.Item]) -> Run:
+    """The run in which none of these tests has finished."""
+    options, tests = session.options, {}
+    for item in items:
+        if case := getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case"):
+            tests["speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy", case] = item.nodeid
+    cases = {(kind, case.id): case for kind in ("speed", "accuracy") for case in session.cases(kind == "speed")}
+    return Run(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        commit=head_of(options.root),
+        reference=options.against or options.against_python,
+        baselines=Path(os.path.relpath(options.baselines, options.root)).as_posix(),
+        left_out=[" ".join(key) for key in cases if key not in tests],
+        orphans=session.store.orphans(options.suite.name, session.models),
+        results=[
+            ErrorResult(
+                kind=key[0],
+                verdict=Verdict.ERROR,
+                explanation=(UNFINISHED,),
+                unfinished_test=test,
+                **session.identity(cases[key]),
+            )
+            for key, test in tests.items()
+        ],
+    )
+
+
+class Recorder:
+    def __init__(self, planned: Run, path: Path | None, asked_for: bool) -> None:
+        self.run, self.path, self._asked_for = planned, path, asked_for
+        self.fault: str | None = None
+        self._next_write = 0.0
+        self.write()
+
+    def add(self, encoded: str) -> None:
+        for result in msgspec.json.decode(encoded, type=list[AnyResult]):
+            self.run.add(result)
+        if time.monotonic() >= self._next_write:
+            self.write()
+
+    def write(self) -> None:
+        if self.path is None:
+            return
+        start = time.monotonic()
+        try:
+            write_run(self.run, self.path)
+            self.fault = None
+        except DetcheckError as error:
+            with contextlib.suppress(OSError):
+                self.path.unlink()  # what is there is not this run
+            self.fault, self.path = (str(error), self.path) if self._asked_for else (None, None)
+        self._next_write = start + (time.monotonic() - start) / WRITING_SHARE

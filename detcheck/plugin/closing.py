@@ -1,0 +1,105 @@
+"""Carrying results from the tests to the run's file and the closing tables."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from detcheck.gate.fixture import Gate
+    from detcheck.gate.recorder import Recorder
+    from detcheck.gate.session import Session
+    from detcheck.report.run import Run
+
+SESSION: pytest.StashKey[Session] = pytest.StashKey()
+GATE: pytest.StashKey[Gate] = pytest.StashKey()
+PLANNED: pytest.StashKey[bool] = pytest.StashKey()
+RESULTS, PLAN = "detcheck_results", "detcheck_plan"  # attributes of reports, which travel back from xdist's workers
+
+
+def attach_results(item: pytest.Item, report: pytest.TestReport) -> None:
+    if report.when == "call" and GATE in item.stash and item.stash[GATE].results:
+        import msgspec
+
+        from detcheck.gate.recorder import plan
+
+        setattr(report, RESULTS, msgspec.json.encode(item.stash[GATE].results).decode())
+        item.stash[GATE].results.clear()
+        if not item.config.stash.get(PLANNED, False):  # xdist's controller collects nothing, and learns it from here
+            setattr(report, PLAN, msgspec.json.encode(plan(item.config.stash[SESSION], item.session.items)).decode())
+            item.config.stash[PLANNED] = True
+
+
+class Closing:
+    """Receives the results, in the one process that sees them all."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, self._asked = config, config.option.detcheck_json
+        self._recorder: Recorder | None = None
+        if self._asked and (path := typed_path(config, self._asked)).is_file():
+            path.unlink()  # an earlier run must not pass for this one
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._asked and SESSION in self._config.stash:
+            from detcheck.gate.recorder import plan
+
+            self._start(plan(self._config.stash[SESSION], session.items))
+            self._config.stash[PLANNED] = True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._recorder is None and hasattr(report, PLAN):
+            import msgspec
+
+            from detcheck.report.run import Run
+
+            self._start(msgspec.json.decode(getattr(report, PLAN), type=Run))
+        if self._recorder is not None and hasattr(report, RESULTS):
+            self._recorder.add(vars(report).pop(RESULTS))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._recorder is not None:
+            self._recorder.run.status = int(session.exitstatus)
+            self._recorder.write()
+            if self._recorder.fault:
+                session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if (recorder := self._recorder) is None:
+            return
+        import msgspec
+
+        from detcheck.report.run import is_unfinished
+        from detcheck.report.terminal import closing
+
+        config, writer = self._config, self._config.get_terminal_writer()
+        if finished := [each for each in recorder.run.results if not is_unfinished(each)]:
+            file = (
+                os.path.relpath(recorder.path, config.invocation_params.dir)
+                if recorder.path and not recorder.fault
+                else None
+            )
+            terminalreporter.write_sep("=", "detcheck")
+            for part in closing(
+                msgspec.structs.replace(recorder.run, results=finished), file, writer.fullwidth, writer.hasmarkup
+            ):
+                terminalreporter.write_line(part)
+        if recorder.fault:
+            terminalreporter.write_line(recorder.fault, red=True)
+
+    def _start(self, planned: Run) -> None:
+        from detcheck.gate.recorder import Recorder
+
+        path = typed_path(self._config, self._asked) if self._asked else None
+        if path is None and hasattr(self._config, "cache"):
+            with contextlib.suppress(OSError):
+                path = self._config.cache.mkdir("detcheck") / "run.json"
+        self._recorder = Recorder(planned, path, asked_for=bool(self._asked))
+
+
+def typed_path(config: pytest.Config, path: str) -> Path:
+    return config.invocation_params.dir / Path(path).expanduser()

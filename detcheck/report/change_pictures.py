@@ -1,0 +1,31 @@
+"""The images that changed most, with the truth, the old boxes and the new."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from detcheck.data.images import ImageFile
+from detcheck.metrics.changed_images import ImageChange
+from detcheck.metrics.matching import Matches
+from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, TRUTH, Layer, Picture, draw
+
+
+def change_pictures(
+    before: Matches, after: Matches, changes: Sequence[ImageChange], files: Sequence[ImageFile]
+) -> Iterator[Picture]:
+    """Each side's most confident boxes, as many as there are objects."""
+    truth = after.truth
+    positions = {each.name: position for position, each in enumerate(truth.images)}
+    for change in changes[:EACH_KIND]:
+        image, panels = positions[change.image], {}
+        here = (truth.image == image) & after.rules.wanted[0]
+        for name, side, colour in (("Before (yellow)", before, OLD), ("Now (blue)", after, NEW)):
+            found = side.detections.take(side.detections.image == image)
+            best = found.xywh[np.argsort(-found.score, kind="stable")[: max(change.objects, 1)]]
+            hit, missed = truth.xywh[here & side.found_objects], truth.xywh[here & ~side.found_objects]
+            panels[f"{name}; truth green, or red if missed"] = [
+                Layer(hit, TRUTH, 3),
+                Layer(missed, MISSED, 3),
+                Layer(best, colour),
+            ]
+        yield Picture("changed", change.image, draw(files[image], panels))

@@ -1,0 +1,29 @@
+"""What a run has to say beyond its verdicts."""
+
+import shlex
+from collections.abc import Iterator
+
+from detcheck.report.results import label
+from detcheck.report.run import Run
+from detcheck.text import listing
+from detcheck.verdict import Verdict
+
+
+def notices(run: Run) -> Iterator[str]:
+    """They stand until they are accepted."""
+    cases: dict[tuple[str, ...], list[str]] = {}
+    for each in run.results:
+        cases.setdefault(each.looser_budgets, []).append(label(each))
+    for budgets, names in cases.items():
+        if budgets:
+            yield f"Looser than the stored budgets: {', '.join(budgets)}, for {listing(names, 4)}."
+    if run.orphans:
+        yield f"These have baselines but have left the suite: {listing(list(run.orphans))}."
+
+
+def adoption(run: Run, file: str) -> Iterator[str]:
+    command = shlex.join(["detcheck", "accept", file])
+    if any(each.acceptable and (each.verdict != Verdict.PASS or each.looser_budgets) for each in run.results):
+        yield f"To adopt this run, without measuring again: {command}"
+    if run.orphans:
+        yield f"To also delete the baselines that have left the suite: {command} --remove-orphans"

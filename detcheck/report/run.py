@@ -1,0 +1,100 @@
+"""A whole run as a file. Every version that was released must stay readable."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from detcheck.errors import DetcheckError
+from detcheck.files import read_text, write_output
+from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
+from detcheck.store.folder import Store
+from detcheck.store.format import AccuracyBaseline, SpeedBaseline
+from detcheck.verdict import Verdict
+
+VERSION = 1
+
+
+class Run(msgspec.Struct, kw_only=True):
+    run_version: int = VERSION
+    started: str | None = None  # UTC
+    commit: str | None = None
+    reference: str | None = None  # the revision or environment of a side-by-side run
+    baselines: str | None = None  # their folder, from pytest's root directory
+    status: int | None = None  # pytest's; unknown until it ends
+    left_out: list[str] = []  # the suite's cases that were not selected
+    orphans: dict[str, str] = {}  # models that have left the suite, with a digest of their baselines
+    results: list[AnyResult] = []
+
+    def add(self, result: AnyResult) -> None:
+        """In the place of its case's entry, if that is unfinished."""
+        same = (
+            at
+            for at, each in enumerate(self.results)
+            if (each.kind, each.case) == (result.kind, result.case) and is_unfinished(each)
+        )
+        place = next(same, len(self.results))
+        self.results[place : place + 1] = [result]
+
+
+class _Header(msgspec.Struct):
+    run_version: int | None = None
+
+
+def is_unfinished(result: AnyResult) -> bool:
+    return isinstance(result, ErrorResult) and result.unfinished_test is not None
+
+
+def write_run(run: Run, path: Path) -> None:
+    write_output(path, msgspec.json.encode(run))
+
+
+def read_run(path: Path) -> Run:
+    text = read_text(path)
+    try:
+        version = msgspec.json.decode(text, type=_Header).run_version
+        if version is None:
+            raise DetcheckError(f"{path} is not a run. `pytest benchmarks --detcheck-json=FILE` writes one.")
+        if version != VERSION:
+            raise DetcheckError(
+                f"The run {path} has format version {version}; this detcheck reads {VERSION}. Upgrade it."
+            )
+        return msgspec.json.decode(text, type=Run)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise DetcheckError(f"{path} is not a whole run: {error}.") from None
+
+
+def stored_run(store: Store) -> Run:
+    """A folder's baselines, as the run that would have recorded them."""
+    results = [_recorded(model, each) for model in sorted(store.models()) for each in store.baselines(model)]
+    if not results:
+        raise DetcheckError(f"{store.folder} holds no baselines.")
+    return Run(status=0, results=results)
+
+
+def read_runs(paths: Iterable[Path]) -> list[Run]:
+    return [stored_run(Store(path)) if path.is_dir() else read_run(path) for path in paths]
+
+
+def results_of(runs: Sequence[Run]) -> list[AnyResult]:
+    return [each for run in runs for each in run.results]
+
+
+def _recorded(model: str, baseline: SpeedBaseline | AccuracyBaseline) -> AnyResult:
+    size, device = baseline.protocol.get("batch size", ""), "cuda" if baseline.hardware.gpu else "cpu"
+    if not size.isdecimal():
+        raise DetcheckError(f"A baseline of {model} is damaged: its `protocol` has no batch size.")
+    common = {
+        "case": f"{model}-b{size}-{device}",
+        "model": model,
+        "batch_size": int(size),
+        "device": device,
+        "hardware": baseline.hardware,
+        "verdict": Verdict.RECORDED,
+        "untrained": baseline.under_test.get("weights") == "none",
+        "measured": baseline,
+    }
+    if isinstance(baseline, SpeedBaseline):
+        return SpeedResult(figures=baseline.figures, **common)  # type: ignore[arg-type]
+    masks = baseline.masks.scores if baseline.masks else None
+    return AccuracyResult(scores=baseline.scores, ap_by_class=baseline.ap_by_class, mask_scores=masks, **common)  # type: ignore[arg-type]

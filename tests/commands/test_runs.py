@@ -1,0 +1,210 @@
+"""New hardware, `compare`, `accept`, anchors and `doctor`, as users meet them."""
+
+import json
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+import pytest
+from typer.testing import CliRunner
+
+from detcheck.cli import app
+from detcheck.commands import accept, compare, doctor, report  # noqa: F401  (pytester would forget them)
+from detcheck.report.ratios import unlike_the_rest
+from detcheck.report.run import read_run
+from detcheck.store import anchors
+from detcheck.store.format import SpeedBaseline, decode
+
+JSON = "--detcheck-json=run.json"
+FROZEN = Path(__file__).parents[1] / "store" / "version-1"
+
+
+def detcheck(*arguments):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def printed(run, lead):
+    return shlex.split(re.search(f"{lead}.*?: detcheck (.*)", run.output)[1])
+
+
+def test_new_hardware_is_gated_on_accuracy_shown_as_ratios_and_adopted_by_one_command(recorded):
+    (old,) = (name.split(".")[1] for name in recorded.stored() if name.startswith("speed"))
+    recorded.suite(ms=6)
+    run = recorded.run("--detcheck-hardware=Runner B")
+    assert list(run.verdicts.values()) == ["no-baseline", "pass"]
+    assert 1.8 < float(re.search(rf"ms here +{old}\n.*\nsquares-b2-cpu +[\d.]+ +([\d.]+)x", run.output)[1]) < 3.2
+    before, adopt = recorded.stored(), printed(run, "To adopt")
+    assert (detcheck(*adopt, "--dry-run")[0], recorded.stored()) == (0, before)
+    status, output = detcheck(*adopt)
+    assert (status, recorded.stored().keys() - before.keys()) == (0, {"speed-b2.runner-b.json"})
+    assert re.search(r"no-baseline +new +squares/speed-b2.runner-b.json", output)
+    assert "nothing to accept" in detcheck(*adopt)[1]
+    recorded.run("--detcheck-hardware=Runner B").assert_green()
+
+    status, output = detcheck("compare", old, "Runner B", "--json")
+    (row,) = json.loads(output)["cases"]
+    assert (status, row["ratio"] > 1.8, row["speed"], row["accuracy"], row["mAP"]) == (0, True, None, "pass", [1, 1])
+    assert "not judged" in detcheck("compare", old, adopt[1])[1]
+    assert f"which has: {old}, runner-b" in detcheck("compare", old, "runner-c")[1]
+
+
+def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recorded):
+    shutil.copytree(recorded.baselines, recorded.root / "old")
+    recorded.suite(fault="shifted", ms=5)
+    recorded.run(JSON).assert_red("regressed", "--detcheck-reset-anchor")
+    status, output = detcheck("compare", "old", "run.json")
+    assert (status, len(re.findall("regressed", output))) == (1, 2)
+    before = recorded.stored()
+    status, output = detcheck("accept", "run.json")
+    assert (status, "add --reset-anchor" in output, recorded.stored()) == (2, True, before)
+
+    path = recorded.baselines / "squares" / "accuracy-b2.json"
+    path.write_text(path.read_text().replace('"AP50": 1.0', '"AP50": 0.9'))
+    edited = recorded.stored()
+    status, output = detcheck("accept", "run.json", "--reset-anchor")
+    assert (status, "changed since the run" in output, recorded.stored()) == (2, True, edited)
+
+    path.write_bytes(before[path.name].replace(b"\n", b"\r\n"))  # as git may check it out
+    assert detcheck("accept", "run.json", "--reset-anchor")[0] == 0
+    recorded.run().assert_green()
+    assert json.loads(path.read_text())["detections"] in recorded.stored()
+
+
+def test_what_could_not_be_saved_cannot_be_accepted(project):
+    project.suite(
+        '[models.variant]\nparent = "squares"\noptions.fault = "no green"\n'
+        '[models.blind]\nsource = "python:squares:Squares"\noptions.fault = "nothing"'
+    )
+    project.run(JSON, only="accuracy")
+    status, output = detcheck("accept", "run.json")
+    assert (status, [path.parent.name for path in project.baselines.glob("*/*.json")]) == (0, ["squares"])
+    assert output.count("Not accepted") == 2
+    project.run(JSON, f"--detcheck-against-python={sys.executable}", "-k", "squares-b2", only="accuracy")
+    assert "side-by-side run measures no baselines" in detcheck("accept", "run.json")[1]
+
+
+def test_ten_accepted_slowdowns_of_4_percent_do_not_add_up_unseen():
+    first = decode(next(FROZEN.glob("*/speed-*.json")), SpeedBaseline)
+    baseline, past = first, []
+    for step in range(10):
+        figures = msgspec.structs.replace(first.figures, mean_ms=first.figures.mean_ms * 1.04 ** (step + 1))
+        measured = msgspec.structs.replace(first, figures=figures, budgets={"max_total_slowdown": 0.15})
+        baseline = anchors.carried(baseline, measured, 0.04)
+        past.append(any(anchors.creep(baseline)))
+    assert past == [False] * 3 + [True] * 7
+    assert msgspec.structs.astuple(baseline.anchors["mean_ms"]) == (first.figures.mean_ms, pytest.approx(1.04**10 - 1))
+    assert not any(anchors.creep(anchors.reset(baseline)))
+
+
+def test_saves_within_the_budget_stop_at_the_total_until_the_anchor_is_reset(project):
+    def shifted(pixels, *options):  # from 100 to 90, 70 and 50
+        project.suite("max_map_drop = 25\nmax_total_map_drop = 28", shift=pixels)
+        return project.run(*options, only="accuracy")
+
+    shifted(0, "--detcheck-save=all").assert_green("recorded")
+    shifted(1, "--detcheck-save=all").assert_green("recorded")
+    before = project.stored()
+    cause = "Since its anchor of 100.00, mAP is 30.00 points worse in all; `max_total_map_drop` allows 28."
+    shifted(2).assert_red("regressed", cause, "--detcheck-save=all --detcheck-reset-anchor")
+    shifted(2, "--detcheck-save=all").assert_red("regressed", cause, "Nothing was saved.")
+    assert project.stored() == before
+    shifted(2, "--detcheck-save=all", "--detcheck-reset-anchor").assert_green("recorded")
+    shifted(3).assert_green("pass")
+
+
+def test_a_looser_budget_and_a_model_that_left_are_reported_until_accepted(recorded):
+    for name in ("gone", "elsewhere"):
+        shutil.copytree(recorded.baselines / "squares", recorded.baselines / name)
+    for path in (recorded.baselines / "elsewhere").glob("*.json"):
+        path.write_text(path.read_text().replace("suite.toml", "other.toml"))
+    (recorded.baselines / "gone" / "notes.txt").touch()
+    recorded.suite("max_map_drop = 5")
+    run = recorded.run(only="accuracy")
+    run.assert_green("pass")
+    assert "Looser than the stored budgets: max_map_drop 0.3 -> 5, max_total_map_drop 0.9 -> 15" in run.output
+    assert "have left the suite: gone." in run.output
+    assert detcheck(*printed(run, "To adopt"))[0] == 0
+    run = recorded.run(only="accuracy")
+    assert ("Looser" in run.output, "left the suite" in run.output) == (False, True)
+    assert detcheck(*printed(run, "To also delete"))[0] == 0
+    assert "left the suite" not in recorded.run(only="accuracy").output
+    assert [len(list((recorded.baselines / name).iterdir())) for name in ("gone", "elsewhere")] == [1, 3]
+
+
+def test_a_killed_run_keeps_its_finished_cases_and_is_not_green(recorded):
+    recorded.suite('[models.stuck]\nsource = "python:squares:Squares"\noptions.fault = "hangs"')
+    (path := recorded.root / "run.json").write_text("an earlier run")
+    with subprocess.Popen([sys.executable, "-m", "pytest", "benchmarks", "-k", "accuracy", JSON]) as running:
+        while not path.exists() or b'"pass"' not in path.read_bytes():
+            assert running.poll() is None
+            time.sleep(0.1)
+        running.send_signal(signal.SIGKILL)
+    assert [each.verdict for each in read_run(path).results] == ["pass", "error"]
+    status, output = detcheck("report", "run.json", "--check")
+    assert (status, "did not reach its end" in output, "never reached a verdict" in output) == (1, True, True)
+
+
+def test_the_check_wants_every_case_of_the_suite_and_runs_add_up(recorded):
+    recorded.run("--detcheck-json=a.json", "-n1", only="accuracy").assert_green()
+    status, output = detcheck("report", "a.json", "--check")
+    assert (status, "Not selected" in output, detcheck("report", "a.json")[0]) == (1, True, 0)
+    recorded.run("--detcheck-json=b.json", only="speed").assert_green()
+    assert detcheck("report", "a.json", "b.json", "--check")[0] == 0
+    assert recorded.run("--detcheck-json=data", only="accuracy").status == pytest.ExitCode.USAGE_ERROR
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "not a whole run"),
+        ("{}", "is not a run"),
+        ('{"run_version": 2}', "format version 2"),
+        ('{"run_version": 1, "results": [{}]}', "not a whole run"),
+    ],
+)
+@pytest.mark.parametrize("command", [["report"], ["accept"], ["compare", "a.json"]])
+def test_a_file_that_is_no_run_is_bad_input(tmp_path, monkeypatch, command, content, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("a.json").write_text(content)
+    status, output = detcheck(*command, "a.json")
+    assert (status, cause in output) == (2, True)
+
+
+def test_a_run_cannot_lead_a_write_outside_the_baselines(project):
+    project.run(JSON, only="accuracy")
+    text = (path := project.root / "run.json").read_text()
+    for old, new, cause in (
+        ('"model":"squares"', '"model":"../up"', "matching regex"),
+        ('"baselines":"baselines"', '"baselines":"../up"', "Name the folder"),
+    ):
+        path.write_text(text.replace(old, new))
+        status, output = detcheck("accept", "run.json")
+        assert (status, cause in output) == (2, True)
+
+
+def test_a_model_that_scales_unlike_the_rest_is_pointed_out():
+    ratios = {("a", 1): 0.5, ("b", 1): 0.55, ("c", 1): 0.9, ("a", 16): 0.2, ("b", 16): 0.22, ("c", 16): 0.19}
+    assert unlike_the_rest(ratios) == {("c", 1)}
+    assert unlike_the_rest({("a", 1): 0.5, ("b", 1): 5}) == set()
+
+
+def test_the_doctor_measures_what_the_machine_resolves_and_refuses_an_absent_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    status, output = detcheck("doctor", "--device=cpu", "--seconds=0", "--max-slowdown=0.001", "--json")
+    (cpu,) = (found := json.loads(output))["devices"]
+    assert (status, found["fit"], "too coarse" in cpu["problems"][-1], "torch" in found["versions"]) == (
+        1,
+        False,
+        True,
+        True,
+    )
+    assert 0.004 < cpu["resolution"] < 2
+    status, output = detcheck("doctor", "--device=cuda")
+    assert (status, "not fit" in output, "sees no GPU" in output) == (1, True, True)
