@@ -114,7 +114,7 @@ def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
     old, what = slot.baseline, "new" if slot.baseline is None else "measurements"
     if old is not None and msgspec.structs.replace(old, anchors=new.anchors) == new and slot.digest != result.replaces:
         return  # it has been accepted already
-    if result.verdict == Verdict.PASS and not (choice.passing_too or choice.reset_anchor):
+    if result.verdict == Verdict.PASS and not choice.passing_too:
         if old is not None and (old.budgets == new.budgets or not old.budgets):
             return
         # Its times or scores stay, since taking every passing run's would only add noise.

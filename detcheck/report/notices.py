@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from detcheck.report.results import label
+from detcheck.report.results import ErrorResult, label
 from detcheck.report.run import Run
+from detcheck.store.anchors import creep
 from detcheck.text import listing
 from detcheck.verdict import Verdict
 
@@ -22,8 +23,10 @@ def notices(run: Run) -> Iterator[str]:
 
 
 def adoption(run: Run, file: str) -> Iterator[str]:
-    command = shlex.join(["detcheck", "accept", file])
-    if any(each.acceptable and (each.verdict != Verdict.PASS or each.looser_budgets) for each in run.results):
+    taken = [each for each in run.results if each.acceptable and each.verdict != Verdict.PASS]
+    measured = (each.measured for each in taken if not isinstance(each, ErrorResult) and each.measured)
+    command = shlex.join(["detcheck", "accept", file]) + " --reset-anchor" * any(any(creep(each)) for each in measured)
+    if taken or any(each.acceptable and each.looser_budgets for each in run.results):
         yield f"To adopt this run, without measuring again: {command}"
     if run.orphans:
         yield f"To also delete the baselines that have left the suite: {command} --remove-orphans"

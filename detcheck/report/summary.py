@@ -56,6 +56,10 @@ class Summary:
         return list(dict.fromkeys(each.machine for each in self.entries))
 
     @property
+    def batch_sizes(self) -> list[int]:
+        return sorted({each.batch_size for each in self.entries if each.speed})
+
+    @property
     def headline(self) -> str:
         cases, failed = counted(len(self.results), "case"), len(self.failures)
         if failed:
@@ -132,6 +136,15 @@ class Summary:
             )
         timed = (header for size in sizes for header in (f"ms at {size}", f"images/s at {size}"))
         return Grid(["model", *AP_COLUMNS, "MiB", *timed], rows)
+
+    def models_at(self, batch_size: int) -> Grid:
+        own = {(each.model, each.machine): each for each in self.entries if each.batch_size == batch_size}
+        rows = []
+        for model in dict.fromkeys(model for model, _ in own):
+            first = next(each for each in own.values() if each.model == model)
+            times = [" / ".join(_times(own.get((model, machine)))).removesuffix(" / -") for machine in self.machines]
+            rows.append([first.name, points(first.mAP), number(first.size_mib), *times])
+        return Grid(["model", "mAP", "MiB", *(f"{machine}: ms / images a second" for machine in self.machines)], rows)
 
 
 def gist(result: AnyResult) -> Iterator[str]:

@@ -58,7 +58,7 @@ def test_new_hardware_is_gated_on_accuracy_shown_as_ratios_and_adopted_by_one_co
 def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recorded):
     shutil.copytree(recorded.baselines, recorded.root / "old")
     recorded.suite(fault="shifted", ms=5)
-    recorded.run(JSON).assert_red("regressed", "--detcheck-reset-anchor")
+    (run := recorded.run(JSON)).assert_red("regressed", "--detcheck-reset-anchor")
     status, output = detcheck("compare", "old", "run.json")
     assert (status, len(re.findall("regressed", output))) == (1, 2)
     before = recorded.stored()
@@ -72,7 +72,7 @@ def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recor
     assert (status, "changed since the run" in output, recorded.stored()) == (2, True, edited)
 
     path.write_bytes(before[path.name].replace(b"\n", b"\r\n"))  # as git may check it out
-    assert detcheck("accept", "run.json", "--reset-anchor")[0] == 0
+    assert detcheck(*printed(run, "To adopt"))[0] == 0
     recorded.run().assert_green()
     assert json.loads(path.read_text())["detections"] in recorded.stored()
 

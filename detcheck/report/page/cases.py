@@ -31,7 +31,7 @@ def speed_figures(result: SpeedResult) -> Iterator[Figure]:
         }
         traces = [each | {"pointpos": 0, "jitter": 0.8} for each in (timed, warm)]
         wide = max(calls := result.samples_ms + result.warmup_ms) > 8 * min(calls)
-        yield figure("Latency; the warm-up is in no figure", traces, axis("ms a batch", wide), {}, showlegend=False)
+        yield figure("Latency, with the warm-up apart", traces, axis("ms a batch", wide), {}, showlegend=False)
     if stages := result.figures.stages:
         yield _before_and_now("Time by stage", "ms", result.baseline_stages, stages)
 

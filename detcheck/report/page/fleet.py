@@ -1,15 +1,15 @@
 """The charts that compare models."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from detcheck.report.charts import COLOURS, Figure, axis, figure, plain
 from detcheck.report.entries import Entry
 
 DASHES = ("solid", "dash", "dot", "dashdot")
-LABEL_LENGTH = 22
-FRONT, REST = COLOURS[0], "#8a94a0"
+MOST_NAMED, LABEL_LENGTH = 6, 22
+FRONT, REST = COLOURS[0], "#6f7a87"
 
 
 def pareto_front(entries: Sequence[Entry]) -> list[Entry]:
@@ -24,6 +24,10 @@ def pareto_front(entries: Sequence[Entry]) -> list[Entry]:
 def trade_offs(entries: Sequence[Entry], machine: str) -> Iterator[Figure]:
     """Accuracy against speed, for each batch size. A front is drawn only among models scored on the same data."""
     usable = [each for each in entries if each.machine == machine and each.ms and each.mAP is not None]
+    # Many names would cover one another, so those points take their rows' numbers in the table.
+    models = list(dict.fromkeys(each.model for each in entries if each.machine == machine))
+    named = len(models) <= MOST_NAMED and all(len(each) <= LABEL_LENGTH for each in models)
+    labels = {model: model if named else str(row) for row, model in enumerate(models, start=1)}
     for size in sorted({each.batch_size for each in usable}):
         by_data: dict[object, list[Entry]] = {}
         for each in (each for each in usable if each.batch_size == size):
@@ -34,8 +38,8 @@ def trade_offs(entries: Sequence[Entry], machine: str) -> Iterator[Figure]:
             front = pareto_front(own)
             rest = [each for each in own if each not in front]
             traces += [
-                _points(rest, REST, labelled=len(usable) <= 24),
-                _points(front, FRONT, labelled=True) | {"line": {"shape": "hv", "width": 1}},
+                _points(rest, REST, labels),
+                _points(front, FRONT, labels) | {"line": {"shape": "hv", "width": 1}},
             ]
             traces[-1]["mode"] += "+lines"
         yield figure(
@@ -90,21 +94,20 @@ def stages(entries: Sequence[Entry], machine: str) -> Iterator[Figure]:
             y,
             barmode="stack",
             legend={"traceorder": "normal"},
-            height=max(340, 100 + 20 * len(times)),
+            height=max(190, 120 + 20 * len(times)),
         )
 
 
-def _points(entries: Sequence[Entry], colour: str, labelled: bool) -> dict[str, Any]:
-    names = [each.name for each in entries]
+def _points(entries: Sequence[Entry], colour: str, labels: Mapping[str, str]) -> dict[str, Any]:
     return {
         "x": [each.ms for each in entries],
         "y": [100 * (each.mAP or 0) for each in entries],
-        "mode": "markers+text" if labelled else "markers",
-        "text": [plain(each if len(each) <= LABEL_LENGTH else f"{each[: LABEL_LENGTH - 1]}…") for each in names],
-        "hovertext": list(map(plain, names)),
+        "mode": "markers+text",
+        "text": [plain(labels[each.model]) for each in entries],
+        "hovertext": [plain(each.name) for each in entries],
         "hovertemplate": "%{hovertext}<br>%{x:.3~r} ms, %{y:.2f} mAP<extra></extra>",
-        "textposition": "top center",
-        "textfont": {"size": 10},
+        "textposition": "top left",
+        "textfont": {"size": 11, "color": colour},
         "cliponaxis": False,
         "marker": {"color": colour, "size": 8},
     }

@@ -1,5 +1,5 @@
 // A fleet's report holds thousands of charts, so each is drawn when it first comes into view.
-const axis = { automargin: true, gridcolor: "#e3e7ec", zeroline: false };
+const axis = { automargin: true, gridcolor: "#e3e7ec", zeroline: false, ticklabelstandoff: 4 };
 const template = {
   layout: {
     height: 340,
@@ -15,7 +15,7 @@ const watcher = new IntersectionObserver((entries) => {
     if (!isIntersecting || !target.checkVisibility()) continue;
     watcher.unobserve(target);
     const { data, layout } = JSON.parse(target.firstChild.textContent);
-    const options = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+    const options = { responsive: true, displayModeBar: false };
     Plotly.newPlot(target, data, { height: 340, ...layout, template }, options);
   }
 }, { rootMargin: "300px" });

@@ -1,0 +1,180 @@
+import csv
+import dataclasses
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from coco_scenes import plain_scenes, scored
+from fleet import FROZEN, fleet
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+from typer.testing import CliRunner
+
+from detcheck.cli import app
+from detcheck.measure.hardware import Hardware
+from detcheck.metrics.precision import precision_curves
+from detcheck.report.entries import entries
+from detcheck.report.page.fleet import pareto_front
+from detcheck.report.run import read_run, write_run
+
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+HOSTILE = "=1+1 <b>x</b></script><img src=x onerror=\"document.title='run'\"> [a](b) |*c* @team www.example.com"
+
+
+@pytest.fixture
+def report(tmp_path):
+    def report(*runs):
+        for number, run in enumerate(runs):
+            write_run(run, tmp_path / f"{number}.json")
+        files = {form: tmp_path / f"report.{form}" for form in ("html", "markdown", "csv")}
+        arguments = [*map(str, sorted(tmp_path.glob("*.json"))), *(f"--{form}={path}" for form, path in files.items())]
+        assert CliRunner().invoke(app, ["report", *arguments], catch_exceptions=False).exit_code == 0
+        return files
+
+    return report
+
+
+@pytest.fixture
+def hostile():
+    run = read_run(FROZEN)
+    speed, accuracy = run.results
+    named = {"hardware": Hardware(HOSTILE, 1, None, None), "explanation": (HOSTILE,), "case": HOSTILE}
+    classes = {
+        "ap_by_class": {HOSTILE: 0.2},
+        "baseline_ap_by_class": {HOSTILE: 0.9},
+        "scores": accuracy.scores | {HOSTILE: 0.5},
+    }
+    pictures = [dataclasses.replace(each, image=HOSTILE) for each in accuracy.pictures]
+    return replace(
+        run,
+        reference=HOSTILE,
+        results=[replace(speed, **named), replace(accuracy, pictures=pictures, **named, **classes)],
+    )
+
+
+def rendered(page, height):
+    """The document once its scripts have run, and what they logged."""
+    flags = [
+        *QUIET.split(),
+        "--headless",
+        "--disable-gpu",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--enable-logging=stderr",
+    ]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += [
+        f"--user-data-dir={page.parent / 'profile'}",
+        f"--window-size=1280,{height}",
+        "--virtual-time-budget=5000",
+    ]
+    done = subprocess.run(
+        [BROWSER, *flags, "--dump-dom", page.as_uri()], capture_output=True, encoding="utf-8", timeout=120
+    )
+    return re.sub(r"<script.*?</script>", "", done.stdout, flags=re.DOTALL), re.findall(r".*CONSOLE.*", done.stderr)
+
+
+def test_the_first_format_of_a_run_opens_whole():
+    speed, accuracy = read_run(FROZEN).results
+    stored = json.loads(FROZEN.read_text())["results"]
+    assert (speed.figures.mean_ms, len(speed.measured.trials)) == (
+        stored[0]["figures"]["mean_ms"],
+        len(stored[0]["measured"]["trials"]),
+    )
+    assert (accuracy.scores, len(accuracy.pictures), accuracy.detections[:2]) == (stored[1]["scores"], 3, b"PK")
+
+
+def test_the_failures_and_their_causes_come_first_in_every_form(report):
+    files = report(read_run(FROZEN))
+    page = html.unescape(files["html"].read_text("utf-8").partition('id="models"')[0])
+    for text in (page, MarkdownIt().render(files["markdown"].read_text("utf-8").partition("###")[0])):
+        for cause in (
+            "2 of 2 cases failed",
+            "The stage that slowed down most is forward",
+            "Likely cause: The score threshold was raised",
+            "input_size",
+        ):
+            assert cause in text
+    (row,) = csv.DictReader(files["csv"].open(encoding="utf-8"))
+    assert (row["speed_verdict"], row["accuracy_verdict"], float(row["mAP"]) < float(row["baseline_mAP"])) == (
+        "regressed",
+        "regressed",
+        True,
+    )
+
+
+def test_names_stay_text_in_markdown_and_csv(report, hostile):
+    files = report(hostile)
+    shown = MarkdownIt("commonmark").enable("table").render(files["markdown"].read_text("utf-8"))
+    assert set(re.findall(r"<(\w+)", shown)) <= {
+        "h2",
+        "h3",
+        "p",
+        "ul",
+        "li",
+        "strong",
+        "code",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
+    assert HOSTILE in html.unescape(re.sub("</?code>", "", shown))
+    assert "<code>@team</code> <code>www.example.com</code>" in shown
+    cells = [cell for row in csv.reader(files["csv"].open(encoding="utf-8")) for cell in row]
+    assert f"'{HOSTILE}" in cells
+    assert not any(cell.startswith(("=", "@")) for cell in cells)
+
+
+@pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
+def test_the_page_draws_its_charts_offline_and_names_stay_text(report, hostile):
+    document, logged = rendered(report(hostile)["html"], 6000)
+    assert logged == []
+    titles = re.findall(r'class="gtitle"[^>]*>([^<]*)', document)
+    assert [each.split()[0] for each in titles] == ["Batch", "Time", "Latency,", "Time", "Precision,", "Classes", "AP"]
+    assert ("<title>detcheck" in document, document.count("<img "), "<b>" in re.sub(r'="[^"]*"', "", document)) == (
+        True,
+        3,
+        False,
+    )
+    assert re.search(r"<text [^>]*>=1\+1 &lt;b&gt;x&lt;/b&gt;", document)
+
+
+def test_a_fleets_report_has_every_model_on_every_machine(report):
+    files = report(*fleet())
+    assert len(list(csv.DictReader(files["csv"].open(encoding="utf-8")))) == 26 * 3 * 5
+    page = files["html"].read_text("utf-8")
+    assert (page.count("the Pareto front"), page.count('class="case"'), len(page) < 15e6) == (15, 780, True)
+    assert files["markdown"].stat().st_size < 2**20
+
+
+def test_the_pareto_front_is_those_that_none_beats():
+    own = entries(next(fleet(sizes=[1])).results)
+    unbeaten = [one for one in own if not any(each.ms < one.ms and each.mAP >= one.mAP for each in own)]
+    assert 1 < len(unbeaten) < len(own)
+    assert pareto_front(own) == sorted(unbeaten, key=lambda each: each.ms)
+
+
+def test_a_precision_curve_averages_to_its_ap(tmp_path):
+    truth, results = plain_scenes()
+    rng = np.random.default_rng(0)
+    results = [
+        each | {"bbox": (each["bbox"] + rng.uniform(0, 0.2, 4) * each["bbox"][2]).tolist(), "score": rng.random()}
+        for each in results * 2
+    ]
+    run = scored(tmp_path, truth, results)
+    means = [np.mean(each) for each in precision_curves(run.matches).values()]
+    assert means == pytest.approx([run.scores.summary["AP50"], run.scores.summary["AP75"]], abs=1e-4)
+    assert 0 < means[1] < means[0] < 1
+
+
+def test_a_report_never_overwrites_its_run(tmp_path):
+    path = shutil.copy(FROZEN, tmp_path)
+    assert CliRunner().invoke(app, ["report", path, "--html", path]).exit_code == 2
