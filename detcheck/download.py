@@ -19,8 +19,6 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from detcheck.data.coco import read_truth
 from detcheck.data.columns import ImageRecord, Truth
 from detcheck.data.images import ImageFile, decode
@@ -28,6 +26,7 @@ from detcheck.data.subset import balanced_subset
 from detcheck.errors import DetcheckError
 from detcheck.files import read_json, replace_file
 from detcheck.limits import MAX_FILE_BYTES
+from detcheck.locks import held
 from detcheck.report.progress import Update
 
 # COCO's own bucket. Under its short name, images.cocodataset.org, it has no valid certificate.
@@ -65,14 +64,16 @@ def download(folder: Path, images: int | None, home: str, update: Update) -> int
     if not re.match("https?://", home):
         raise DetcheckError(f"The mirror {home!r} is not an http:// or https:// address.")
     work, target = folder / ".download", folder / ANNOTATIONS
+
+    def refuse(_: int) -> None:
+        raise DetcheckError(f"Another download into {folder} is running.")
+
     try:
         _refuse_foreign(target, work)
         for each in (work, target.parent, folder / SPLIT):
             each.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(work / "lock", timeout=0):
+        with held(work / "lock", refuse):
             return _download(folder, work, images, home.rstrip("/"), update)
-    except filelock.Timeout:
-        raise DetcheckError(f"Another download into {folder} is running.") from None
     except OSError as error:
         raise DetcheckError(f"Cannot write to {error.filename or folder}: {error.strerror}.") from None
 

@@ -61,6 +61,11 @@ def write_output(path: Path, content: bytes) -> None:
         raise DetcheckError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def relative(path: Path, start: Path) -> str:
+    """As users would type it there. Windows has no such path to another drive."""
+    return os.path.relpath(path, start) if path.drive.casefold() == start.drive.casefold() else str(path)
+
+
 def digest(*parts: bytes | memoryview) -> str:
     hasher = hashlib.sha256()
     for part in parts:

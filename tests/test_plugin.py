@@ -17,7 +17,7 @@ def test_an_unrelated_project_pays_nothing_and_keeps_its_own_names(pytester):
 
         def test_unrelated(request, gate):
             assert (request.config.getoption("--gpu"), gate) == (3, "garden")
-            assert [name for name in sys.modules if name.startswith("detcheck")] == ["detcheck", "detcheck.plugin"]
+            assert {name.split(".")[1] for name in sys.modules if name.startswith("detcheck.")} == {"plugin"}
             assert not {"torch", "msgspec", "pycocotools"} & set(sys.modules)
         """
     )

@@ -39,11 +39,11 @@ jobs:
           path: ${{ runner.temp }}/runs
       - name: Accept the runs
         env:
-          RESET: ${{ inputs.reset-anchor && '--reset-anchor' || '' }}
+          RESET: ${{ inputs.reset-anchor && 'yes' || '' }}
         run: |
           pip install .
           find "$RUNNER_TEMP/runs" -name run.json -print0 | sort -z |
-            xargs -0 detcheck accept --remove-orphans ${RESET:+"$RESET"} >"$RUNNER_TEMP/changes.txt"
+            xargs -0 detcheck accept --remove-orphans ${RESET:+--all --reset-anchor} >"$RUNNER_TEMP/changes.txt"
           cat "$RUNNER_TEMP/changes.txt"
       - name: Open a pull request
         env:

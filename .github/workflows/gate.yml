@@ -15,17 +15,21 @@ permissions:
 jobs:
   gate:
     name: ${{ matrix.gpu }}
+    # A fork's pull request could call this file too. docs/ci.md says how the runner group makes this binding.
+    if: contains(fromJSON('["push", "merge_group", "schedule", "workflow_dispatch"]'), github.event_name)
     strategy:
       fail-fast: false
       matrix:
         gpu: ${{ fromJSON(vars.DETCHECK_GPUS || '["gpu"]') }} # runner labels
-    # A card has one runner, and a runner takes one job at a time. Restrict the group to this workflow.
+    # A card has one runner, and a runner takes one job at a time.
     runs-on:
       group: detcheck
       labels: ${{ matrix.gpu }}
-    # Only a branch's own waiting job is superseded. One group for the card would cancel other branches' checks.
+    # GitHub cancels all but one of a group's waiting jobs, so only a topic branch's own pushes share one.
     concurrency:
-      group: detcheck-${{ matrix.gpu }}-${{ github.workflow }}-${{ github.ref }}
+      group: >-
+        detcheck-${{ matrix.gpu }}-${{ github.workflow }}-${{
+        github.ref_name == github.event.repository.default_branch && github.run_id || github.ref }}
       cancel-in-progress: false
     timeout-minutes: 120
     steps:

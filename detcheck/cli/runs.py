@@ -1,4 +1,4 @@
-"""The subcommands for runs, baselines and machines."""
+"""The subcommands for projects, runs, baselines and machines."""
 
 import re
 from pathlib import Path
@@ -9,9 +9,17 @@ from typer import Argument, Option
 
 from detcheck.cli.shared import REGRESSION, AsJson, a_number, bad_input_exits
 from detcheck.errors import DetcheckError
-from detcheck.limits import DEFAULT_SLOWDOWN, DEVICE
+from detcheck.limits import DEFAULT_SLOWDOWN, device_problem
 
 Side = Annotated[str, Argument(help="A run's file, a folder of baselines, or the name of a machine in --baselines.")]
+
+
+def init(folder: Annotated[Path, Argument(help="The project's root, where pytest is run.")] = Path()) -> None:
+    """Put a suite, its two tests and the --gpu option into a project. No file is overwritten."""
+    with bad_input_exits():
+        from detcheck.commands.init import init
+
+        init(folder)
 
 
 def compare(
@@ -34,7 +42,9 @@ def report(
         Path | None, Option(help="For a job's summary. [default: printed, if no file is named]")
     ] = None,
     csv: Annotated[Path | None, Option(help="A row for each machine, model and batch size.")] = None,
-    check: Annotated[bool, Option("--check", help="Exit 1 unless every case of the suite ran and is green.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 unless every case of the suite was compared and is green.")
+    ] = False,
 ) -> None:
     """Write a report of runs."""
     with bad_input_exits():
@@ -75,8 +85,8 @@ def doctor(
     with bad_input_exits():
         from detcheck.commands.doctor import doctor
 
-        if device is not None and not re.fullmatch(DEVICE, device):
-            raise DetcheckError(f"--device is {device!r}, not cpu, cuda or cuda:N.")
+        if device is not None and (problem := device_problem(device)):
+            raise DetcheckError(problem)
         _exit(doctor(device, max_slowdown, seconds, as_json))
 
 

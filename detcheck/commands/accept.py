@@ -10,6 +10,7 @@ import msgspec
 from rich.console import Console
 
 from detcheck.errors import DetcheckError
+from detcheck.files import read_bytes
 from detcheck.report.explain import crept
 from detcheck.report.results import AccuracyResult, ErrorResult, SpeedResult, label
 from detcheck.report.run import Run, read_run, results_of
@@ -37,6 +38,7 @@ class Update:
     slot: Slot[Any]
     baseline: Any
     what: str
+    measures: bool  # or it only changes the budgets or the anchor of the stored one
 
 
 def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: bool) -> None:
@@ -49,7 +51,7 @@ def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: 
     if not chosen:
         raise DetcheckError(f"No case of the run fits {choice.pattern!r}.")
     usable = [each for each in chosen if each.acceptable and not isinstance(each, ErrorResult)]
-    if not usable and any(run.reference for run in runs):
+    if not (usable or choice.remove_orphans) and any(run.reference for run in runs):
         raise DetcheckError("A side-by-side run measures no baselines. Run once without --detcheck-against.")
     updates = _updates(store, usable, choice)
     orphans = _orphans(store, runs) if choice.remove_orphans else []
@@ -61,10 +63,8 @@ def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: 
         )
         console.print(table("", ["case", "baseline", "now", "change", "verdict", "takes", "file"], rows))
     if not dry_run:
-        for each in updates:
-            packed = (
-                each.result.detections if isinstance(each.result, AccuracyResult) and each.what != "budgets" else None
-            )
+        # Read first, since one save may remove detections that another names.
+        for each, packed in [(each, _detections(each)) for each in updates]:
             store.save(each.slot, each.baseline, packed)
         for model in orphans:
             store.remove(model)
@@ -90,7 +90,10 @@ def _recorded_folder(runs: Sequence[Run]) -> Path:
 def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[Update]:
     updates: dict[Path, Update] = {}
     for update in (each for result in results for each in _update(store, result, choice)):
-        updates.setdefault(update.slot.target, update)  # like cards, and a first accuracy baseline, share a file
+        # Like cards share a file, and so does all hardware for accuracy. Measurements hold the budgets too.
+        first = updates.setdefault(update.slot.target, update)
+        if update.measures and not first.measures:
+            updates[update.slot.target] = update
     if stale := [each for each in updates.values() if each.slot.digest != each.result.replaces]:
         raise DetcheckError(
             f"These baselines have changed since the run: {listing([str(each.slot.source) for each in stale], 4)}.\n"
@@ -111,23 +114,37 @@ def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
     slot: Slot[Any] = (store.speed if isinstance(result, SpeedResult) else store.accuracy)(
         result.model, result.batch_size, new.hardware
     )
-    old, what = slot.baseline, "new" if slot.baseline is None else "measurements"
-    if old is not None and msgspec.structs.replace(old, anchors=new.anchors) == new and slot.digest != result.replaces:
-        return  # it has been accepted already
-    if result.verdict == Verdict.PASS and not choice.passing_too:
-        if old is not None and (old.budgets == new.budgets or not old.budgets):
-            return
-        # Its times or scores stay, since taking every passing run's would only add noise.
-        new = new if old is None else msgspec.structs.replace(old, budgets=new.budgets)
-        slot, what = Slot(old, slot.source, slot.source), "budgets"
-    elif choice.reset_anchor:
-        new, what = anchors.reset(new), f"{what}, anchor"
-    yield Update(result, slot, new, what)
+    old, seen = slot.baseline, slot.digest == result.replaces
+    accepted = old is not None and not seen and msgspec.structs.replace(old, anchors=new.anchors) == new
+    measures = old is None or not (accepted or (result.verdict == Verdict.PASS and not choice.passing_too))
+    what = ["new" if old is None else "measurements"] * measures
+    if old is not None and not measures:  # taking every passing run's numbers would only add noise
+        what += ["budgets"] * (bool(old.budgets) and old.budgets != new.budgets)
+        slot, new = Slot(old, slot.source, slot.source), msgspec.structs.replace(old, budgets=new.budgets)
+    # A passing case keeps its anchor unless it was asked for, so that accepting one loss hides no other creep.
+    asked = choice.passing_too or choice.pattern != "*" or result.verdict != Verdict.PASS
+    if choice.reset_anchor and asked and any(each.drift for each in new.anchors.values()):
+        new, what = anchors.reset(new), [*what, "anchor"]
+    if what:
+        yield Update(
+            msgspec.structs.replace(result, replaces=slot.digest) if accepted else result,
+            slot,
+            new,
+            ", ".join(what),
+            measures,
+        )
+
+
+def _detections(update: Update) -> bytes | None:
+    if not (update.measures and isinstance(update.result, AccuracyResult) and update.baseline.detections):
+        return None
+    kept = update.slot.source.with_name(update.baseline.detections)
+    return update.result.detections or (read_bytes(kept) if kept.is_file() else None)
 
 
 def _orphans(store: Store, runs: Sequence[Run]) -> list[str]:
     present = store.models()
-    listed = {model: state for run in runs for model, state in run.orphans.items() if model in present}
+    listed = {model: state for run in runs for model, state in run.orphans.items() if state and model in present}
     if changed := [model for model, state in listed.items() if store.state(model) != state]:
         raise DetcheckError(f"The baselines of {listing(changed)} have changed since the run. Nothing was accepted.")
     return list(listed)

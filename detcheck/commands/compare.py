@@ -66,9 +66,11 @@ def compare(first: str, second: str, baselines: Path, as_json: bool) -> bool:
     before, after = (_results(each, baselines) for each in (first, second))
     tables = dict(_tables(entries(before), entries(after)))
     rows = list(itertools.chain(*tables.values()))
-    if not any(row.ratio or row.accuracy not in (None, Verdict.NOT_COMPARABLE) for row in rows):
+    if not any(
+        row.ratio or row.speed == Verdict.ERROR or row.accuracy not in (None, Verdict.NOT_COMPARABLE) for row in rows
+    ):
         raise DetcheckError(f"{first} and {second} have no case in common that was measured on the same data.")
-    regressed = any(Verdict.REGRESSED in (row.speed, row.accuracy) for row in rows)
+    regressed = any({Verdict.REGRESSED, Verdict.ERROR} & {row.speed, row.accuracy} for row in rows)
     if as_json:
         print(json.dumps({"regressed": regressed, "cases": list(map(asdict, rows))}))
         return regressed
@@ -133,6 +135,9 @@ def _row(old: Entry | None, new: Entry | None, machines: tuple[str, str]) -> Row
     first_map, second_map = (each.scores.get("mAP") if each else None for each in scored)
     ratio = second_ms / first_ms if first_ms and second_ms and speed != Verdict.NOT_COMPARABLE else None
     accuracy = _accuracy(scored[0], scored[1]) if scored[0] and scored[1] else None
+    failed = new.errors if new else frozenset()
+    speed = Verdict.ERROR if timed[0] and "speed" in failed else speed
+    accuracy = Verdict.ERROR if scored[0] and "accuracy" in failed else accuracy
     return Row(
         either.model,
         either.batch_size,

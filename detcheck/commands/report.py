@@ -10,10 +10,11 @@ from detcheck.report.page import page
 from detcheck.report.run import read_runs
 from detcheck.report.spreadsheet import spreadsheet
 from detcheck.report.summary import Summary
+from detcheck.verdict import Verdict
 
 
 def report(paths: Sequence[Path], html: Path | None, md: Path | None, csv: Path | None) -> bool:
-    """With no file to write, print the Markdown. Return whether every case of the suite ran and is green."""
+    """With no file to write, print the Markdown. Return whether every case of the suite was compared and is green."""
     wanted = [(path, form) for path, form in ((html, page), (md, markdown), (csv, spreadsheet)) if path is not None]
     files = [each.resolve() for each in (*dict.fromkeys(paths), *(path for path, _ in wanted))]
     if clash := next((path for path, _ in wanted if files.count(path.resolve()) > 1), None):
@@ -22,4 +23,4 @@ def report(paths: Sequence[Path], html: Path | None, md: Path | None, csv: Path 
     for path, form in wanted:
         write_output(path, form(summary).encode(errors="replace"))
     print("\n".join([f"{summary.headline}.", *summary.notices]) if wanted else markdown(summary))
-    return not (summary.failures or summary.faults or summary.gaps)
+    return not (summary.failures or summary.faults or summary.gaps or Verdict.RECORDED in summary.tally)

@@ -162,7 +162,7 @@ class AccuracyGate:
             hardware=self._hardware,
             protocol=self._protocol,
             under_test=measured.under_test | self._machine,
-            suite=self._session.options.suite.name,
+            suite=self._session.suite_name,
             budgets=accuracy_budgets(self._case.model.settings),
             scores=scores.summary,
             ap_by_class=scores.ap_by_class,

@@ -1,7 +1,6 @@
 """The object behind the `gate` fixture."""
 
 import contextlib
-import os
 import shlex
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ import pytest
 from rich.console import Console
 
 from detcheck.errors import DetcheckError, OutOfMemoryError
+from detcheck.files import relative
 from detcheck.gate.accuracy import AccuracyGate
 from detcheck.gate.finding import Finding
 from detcheck.gate.memory import out_of_memory
@@ -113,5 +113,5 @@ class Gate:
         config = self._item.config
         given = {name: config.getoption(f"detcheck_{name}") for name in REPEATED_OPTIONS}
         flags = [f"--detcheck-{name}={value}" for name, value in given.items() if value is not None]
-        file = os.path.relpath(self._item.path, config.invocation_params.dir)
+        file = relative(self._item.path, config.invocation_params.dir)
         return shlex.join(["pytest", f"{file}::{str(self._item.nodeid).partition('::')[2]}", *flags])

@@ -40,8 +40,9 @@ def _reference_fits(session: Session, case: Case) -> bool:
         files = session.dataset(case.model).files
         with reference.server(session.servers).worker(reference.model.settings.hang_timeout) as worker:
             worker.ask(Service.load, reference.spec, case.device.kind)
-            for batch in timed_batches(len(files), case.batch_size):
-                worker.ask(Service.detect, [files[image] for image in batch])
+            for position, batch in enumerate(timed_batches(len(files), case.batch_size)):
+                worker.ask(Service.hold, [files[image] for image in batch])
+                worker.ask(Service.time_calls, [position])
     except OutOfMemoryError:
         return False
     return True

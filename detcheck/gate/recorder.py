@@ -1,7 +1,6 @@
 """Gathering a run's results, and keeping its file up to date, so that those of a killed run survive."""
 
 import contextlib
-import os
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,10 +9,11 @@ import msgspec
 import pytest
 
 from detcheck.errors import DetcheckError
+from detcheck.files import relative
 from detcheck.gate.session import Session
 from detcheck.measure.revision import head_of
 from detcheck.report.results import AnyResult, ErrorResult
-from detcheck.report.run import Run, write_run
+from detcheck.report.run import GateTest, Run, write_run
 from detcheck.verdict import Verdict
 
 UNFINISHED = "The test never reached a verdict: it was skipped, or the run ended first."
@@ -22,27 +22,26 @@ WRITING_SHARE = 0.05  # of the time, at most
 
 def plan(session: Session, items: list[pytest.Item]) -> Run:
     """The run in which none of these tests has finished."""
-    options, tests = session.options, {}
+    options, tests, selected = session.options, {}, {}
+    cases = {kind: session.cases(kind == "speed") for kind in ("speed", "accuracy")}
     for item in items:
-        if case := getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case"):
-            tests["speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy", case] = item.nodeid
-    cases = {(kind, case.id): case for kind in ("speed", "accuracy") for case in session.cases(kind == "speed")}
+        if name := getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case"):
+            kind = "speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy"
+            selected[kind, name] = case = cases[kind][name]
+            tests[item.nodeid] = GateTest(case.model.name)
     return Run(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        commit=head_of(options.root),
+        commit=head_of(options.root, ignoring=options.baselines),
         reference=options.against or options.against_python,
-        baselines=Path(os.path.relpath(options.baselines, options.root)).as_posix(),
-        left_out=[" ".join(key) for key in cases if key not in tests],
-        orphans=session.store.orphans(options.suite.name, session.models),
+        baselines=Path(relative(options.baselines, options.root)).as_posix(),
+        left_out=[f"{kind} {name}" for kind in cases for name in cases[kind] if (kind, name) not in selected],
+        orphans=session.store.orphans(session.suite_name, session.models),
+        tests=tests,
         results=[
             ErrorResult(
-                kind=key[0],
-                verdict=Verdict.ERROR,
-                explanation=(UNFINISHED,),
-                unfinished_test=test,
-                **session.identity(cases[key]),
+                kind=kind, verdict=Verdict.ERROR, explanation=(UNFINISHED,), unfinished=True, **session.identity(case)
             )
-            for key, test in tests.items()
+            for (kind, _), case in selected.items()
         ],
     )
 
@@ -54,7 +53,10 @@ class Recorder:
         self._next_write = 0.0
         self.write()
 
-    def add(self, encoded: str) -> None:
+    def add(self, test: str, outcome: str, encoded: str) -> None:
+        if test not in self.run.tests:
+            return
+        self.run.tests[test].outcome = outcome
         for result in msgspec.json.decode(encoded, type=list[AnyResult]):
             self.run.add(result)
         if time.monotonic() >= self._next_write:

@@ -84,5 +84,9 @@ def advise(session: Session, verdict: Verdict, command: str, stored: Stored[B] |
     elif verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
         given = {"against": options.against, "against-python": options.against_python, "save": options.save}
         flags = [shlex.quote(f"--detcheck-{name}={value}") for name, value in given.items() if value]
+        if verdict == Verdict.REGRESSED and options.against:
+            lines.append(
+                f"If this is intended, first merge a looser budget into {options.against}, whose own also holds."
+            )
         lines.append(f"To measure this case again: {' '.join([command, *flags])}")
     return lines

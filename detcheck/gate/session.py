@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import difflib
 import shlex
-import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,7 @@ from detcheck.measure.conversion import converted
 from detcheck.measure.hardware import Device, Hardware, cpu_name, find_devices
 from detcheck.measure.processes import Servers
 from detcheck.measure.revision import Revision, unpacked
+from detcheck.measure.scratch import scratch_folder
 from detcheck.measure.side import Side, python_of, run_build
 from detcheck.store.folder import Store
 from detcheck.suite import Model, load_suite
@@ -54,6 +54,10 @@ class Session:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.models = load_suite(options.suite)
+        suite = options.suite.resolve()
+        self.suite_name = (
+            suite.relative_to(options.root).as_posix() if suite.is_relative_to(options.root) else suite.name
+        )
         self.store = Store(options.baselines)
         self.servers = Servers()
         self.spare_seconds = 0.0  # of the time budgets that earlier cases did not use up
@@ -69,13 +73,15 @@ class Session:
             # The cases still exist, so that each of them fails where a CI system looks.
             self.devices, self._device_error = [Device(options.device.replace(":", ""))], error
 
-    def cases(self, timed: bool) -> list[Case]:
-        return [
+    def cases(self, timed: bool) -> dict[str, Case]:
+        """By their ids."""
+        cases = [
             Case(model, batch_size, device)
             for model in self.models.values()
             for device in self.devices
             for batch_size in (model.settings.batch_sizes if timed else model.accuracy_batch_sizes)
         ]
+        return {case.id: case for case in cases}
 
     def dataset(self, model: Model) -> Dataset:
         written = model.settings.data
@@ -166,7 +172,7 @@ class Session:
 
     @cached_property
     def _scratch(self) -> Path:
-        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="detcheck-")))
+        return self._cleanup.enter_context(scratch_folder())
 
     @cached_property
     def _revision(self) -> Revision:

@@ -139,7 +139,7 @@ class SpeedGate:
             hardware=self._hardware,
             protocol=self._protocol,
             under_test=self._under_test(),
-            suite=self._session.options.suite.name,
+            suite=self._session.suite_name,
             budgets=speed_budgets(self._case.model.settings),
             control=self._control(),
             figures=self._figures(),

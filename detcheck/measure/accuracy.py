@@ -1,5 +1,6 @@
 """One pass of a model over a data set."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,8 +16,11 @@ from detcheck.measure.candidates import CandidateCollector, Candidates, Sweep
 from detcheck.measure.masks import MaskCollector
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
-from detcheck.measure.worker.service import Found, Service
+from detcheck.measure.worker.arrays import unpacked
+from detcheck.measure.worker.service import Service
 from detcheck.metrics.protocols import Protocol
+
+REPLY_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -64,22 +68,24 @@ def run_model(
         tables: list[Floats] = []
         total, masks = 0, MaskCollector(dataset, request.masks)
         candidates = CandidateCollector(request.sweep, classes, settings.top_k)
-        for start in range(0, len(files), batch_size):
-            batch = list(files[start : start + batch_size])
-            # The last batch is filled up: the timed batches are full, and a static engine takes no other size.
-            filled = (batch * batch_size)[:batch_size]
-            found = worker.ask(Service.detect, filled, masks.wanted, request.sweep is not None)[: len(batch)]
-            tables += map(Found.table, found)
-            candidates.add(found, batch)
-            masks.add(found, batch)
-            if (total := total + sum(map(len, tables[start:]))) > MAX_DETECTIONS:
+
+        def arguments(seconds: float = REPLY_S) -> tuple[float, bool, bool]:
+            return seconds, masks.wanted, request.sweep is not None
+
+        worker.ask(Service.begin_pass, list(files), batch_size)
+        first = worker.ask(Service.detect, *arguments(0))
+        worker.ask(Service.confirm_device)
+        for found in itertools.chain([first], worker.stream(Service.detect, arguments)):
+            own = files[len(tables) : len(tables) + len(found)]
+            tables += (unpacked(each.table) for each in found)
+            candidates.add(found, own)
+            masks.add(found, own)
+            if (total := total + sum(map(len, found))) > MAX_DETECTIONS:
                 raise DetcheckError(
                     f"The model returned {total:,} detections on {len(tables):,} images, past the limit of "
                     f"{MAX_DETECTIONS:,}. Is its NMS or its top-k missing?"
                 )
-            if start == 0:
-                worker.ask(Service.confirm_device)
-            on_progress(start + len(batch), len(files))
+            on_progress(len(tables), len(files))
         under_test, size = side.under_test(worker), worker.ask(Service.footprint).size_mib
     reported = _reported(tables, classes)
     return AccuracyPass(

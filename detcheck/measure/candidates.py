@@ -55,7 +55,7 @@ class CandidateCollector:
             if found.candidates is not None:
                 table, top_k = unpacked(found.candidates[0]), found.candidates[1]
                 self._given |= len(table) > 0
-            elif found.scores:
+            elif len(found):
                 self._bare = self._bare or file.path
             if self._given and self._bare:
                 raise DetcheckError(f"The model returned `candidates`, but none for the image {self._bare}.")

@@ -28,7 +28,7 @@ class MaskCollector:
         for found, file in zip(batch, files, strict=True) if self.wanted else ():
             if isinstance(found.masks, str):
                 raise UnscorableMasksError(f"The model returned {found.masks} for the image {file.path}.")
-            if found.masks is None and found.scores:
+            if found.masks is None and len(found):
                 self._bare = self._bare or file.path
             if self.given and self._bare:
                 raise UnscorableMasksError(f"The model returned masks, but none for the image {self._bare}.")

@@ -113,6 +113,15 @@ class Server:
             self._fail(cause_of_death(0))
         return reply
 
+    def stream(
+        self, method: Callable[[Service, *Arguments], Reply], arguments: Callable[[], tuple[*Arguments]]
+    ) -> Iterator[Reply]:
+        """Ask until the answer is empty. The next request is always waiting, so the worker never is."""
+        self._send((method, arguments()))
+        while reply := self.ask(method, *arguments()):
+            yield reply
+        self._receive()
+
     def count_helpers(self) -> int:
         """Look up the processes that the model has started, so that `freeze` reaches them too."""
         self._family = [self._worker, *self._descendants(self._worker)]

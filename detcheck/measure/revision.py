@@ -4,7 +4,6 @@ import contextlib
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from detcheck.data.images import ImageFile
 from detcheck.errors import DetcheckError
 from detcheck.files import digest
 from detcheck.measure.processes import Servers
+from detcheck.measure.scratch import scratch_folder
 from detcheck.measure.side import Side
 from detcheck.measure.worker.fingerprint import is_project_file
 from detcheck.measure.worker.origins import trace_origins
@@ -88,16 +88,18 @@ def unpacked(name: str, root: Path) -> Iterator[Revision]:
         commit = _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
     except DetcheckError:
         raise DetcheckError(f"git knows no revision {name!r}. A shallow clone has to fetch it first.") from None
-    with tempfile.TemporaryDirectory(prefix="detcheck-") as folder:
-        checkout = Path(folder).resolve() / tree.name
-        _unpack(tree, commit, checkout, index=Path(folder) / ".index")
+    with scratch_folder() as folder:
+        checkout = folder / tree.name
+        _unpack(tree, commit, checkout, index=folder / ".index")
         yield Revision(name, tree, checkout)
 
 
-def head_of(folder: Path) -> str | None:
+def head_of(folder: Path, ignoring: Path) -> str | None:
     """The commit and, if tracked files differ from it, a digest of how."""
+    paths = [":/", *[f":(exclude){ignoring}"] * ignoring.resolve().is_relative_to(folder)]
     try:
-        commit, changes = _git(folder, "rev-parse", "--short=12", "HEAD"), _git(folder, "diff-index", "--patch", "HEAD")
+        commit = _git(folder, "rev-parse", "--short=12", "HEAD")
+        changes = _git(folder, "diff-index", "--patch", "HEAD", "--", *paths)
     except DetcheckError:
         return None
     return f"{commit}+{digest(os.fsencode(changes))[:6]}" if changes else commit

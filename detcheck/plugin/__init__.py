@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from detcheck.limits import DEVICE
 from detcheck.plugin.closing import GATE, SESSION, Closing, attach_results, typed_path
 
 if TYPE_CHECKING:
@@ -76,7 +74,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     # Not "gate": a project may have a fixture of that name, which then replaces ours.
     if "detcheck_case" in metafunc.fixturenames:
         cases = _session(metafunc.config).cases(timed="benchmark" in metafunc.fixturenames)
-        metafunc.parametrize("detcheck_case", [case.id for case in cases])
+        metafunc.parametrize("detcheck_case", list(cases))
     if "detcheck_contract" in metafunc.fixturenames:
         from detcheck.gate.contracts import contract_cases
 
@@ -116,8 +114,7 @@ def gate(request: pytest.FixtureRequest, detcheck_case: str) -> Gate:
     from detcheck.gate.fixture import Gate
 
     session = _session(request.config)
-    cases = session.cases("benchmark" in request.fixturenames)
-    case = next(case for case in cases if case.id == detcheck_case)
+    case = session.cases("benchmark" in request.fixturenames)[detcheck_case]
     request.node.stash[GATE] = gate = Gate(session, case, request.node)
     return gate
 
@@ -170,8 +167,10 @@ def _session(config: pytest.Config) -> Session:
 
 
 def _device(text: str) -> str:
-    if not re.fullmatch(DEVICE, text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
+    from detcheck.limits import device_problem
+
+    if problem := device_problem(text):
+        raise argparse.ArgumentTypeError(problem)
     return text
 
 

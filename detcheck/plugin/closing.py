@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,8 +56,8 @@ class Closing:
             from detcheck.report.run import Run
 
             self._start(msgspec.json.decode(getattr(report, PLAN), type=Run))
-        if self._recorder is not None and hasattr(report, RESULTS):
-            self._recorder.add(vars(report).pop(RESULTS))
+        if self._recorder is not None and (report.when == "call" or not report.passed):
+            self._recorder.add(report.nodeid, report.outcome, vars(report).pop(RESULTS, "[]"))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._recorder is not None:
@@ -73,19 +72,20 @@ class Closing:
             return
         import msgspec
 
+        from detcheck.files import relative
         from detcheck.report.run import is_unfinished
         from detcheck.report.terminal import closing
 
         config, writer = self._config, self._config.get_terminal_writer()
         if finished := [each for each in recorder.run.results if not is_unfinished(each)]:
-            file = (
-                os.path.relpath(recorder.path, config.invocation_params.dir)
-                if recorder.path and not recorder.fault
-                else None
-            )
+            here, accept = config.invocation_params.dir, None
+            if recorder.path and not recorder.fault:
+                folder = relative(config.rootpath.resolve() / (recorder.run.baselines or ""), here.resolve())
+                elsewhere = here.resolve() != config.rootpath.resolve() or folder.startswith("..")
+                accept = [relative(recorder.path, here), *["--baselines", folder] * elsewhere]
             terminalreporter.write_sep("=", "detcheck")
             for part in closing(
-                msgspec.structs.replace(recorder.run, results=finished), file, writer.fullwidth, writer.hasmarkup
+                msgspec.structs.replace(recorder.run, results=finished), accept, writer.fullwidth, writer.hasmarkup
             ):
                 terminalreporter.write_line(part)
         if recorder.fault:

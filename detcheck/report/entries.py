@@ -16,6 +16,7 @@ class Entry:
     accuracy: AccuracyResult | None = None  # perhaps borrowed
     own_accuracy: bool = False
     out_of_memory: bool = False
+    errors: frozenset[str] = frozenset()  # speed or accuracy
 
     @property
     def name(self) -> str:
@@ -44,6 +45,7 @@ def entries(results: Sequence[AnyResult]) -> list[Entry]:
         entry = found.setdefault(key, Entry(*key, each.untrained))
         if isinstance(each, ErrorResult):
             entry.out_of_memory |= each.out_of_memory
+            entry.errors |= {each.kind}
         elif isinstance(each, SpeedResult):
             entry.speed = each
         else:

@@ -45,7 +45,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, tag=True):
 class ErrorResult(Result, frozen=True, kw_only=True):
     kind: str
     out_of_memory: bool = False
-    unfinished_test: str | None = None  # pytest's id of a test that never reached its verdict
+    unfinished: bool = False  # its test never reached a verdict
 
 
 class ParentSpeed(msgspec.Struct, frozen=True, kw_only=True):

@@ -15,6 +15,13 @@ from detcheck.verdict import Verdict
 VERSION = 1
 
 
+class GateTest(msgspec.Struct):
+    """One of pytest's tests. A case may have several, and each may assert more than the gate does."""
+
+    model: str
+    outcome: str | None = None  # passed, failed or skipped, once it has run
+
+
 class Run(msgspec.Struct, kw_only=True):
     run_version: int = VERSION
     started: str | None = None  # UTC
@@ -23,7 +30,9 @@ class Run(msgspec.Struct, kw_only=True):
     baselines: str | None = None  # their folder, from pytest's root directory
     status: int | None = None  # pytest's; unknown until it ends
     left_out: list[str] = []  # the suite's cases that were not selected
-    orphans: dict[str, str] = {}  # models that have left the suite, with a digest of their baselines
+    # Models that have left the suite, with a digest of their baselines if those are known to be this suite's.
+    orphans: dict[str, str | None] = {}
+    tests: dict[str, GateTest] = {}  # by pytest's id
     results: list[AnyResult] = []
 
     def add(self, result: AnyResult) -> None:
@@ -42,7 +51,7 @@ class _Header(msgspec.Struct):
 
 
 def is_unfinished(result: AnyResult) -> bool:
-    return isinstance(result, ErrorResult) and result.unfinished_test is not None
+    return isinstance(result, ErrorResult) and result.unfinished
 
 
 def write_run(run: Run, path: Path) -> None:

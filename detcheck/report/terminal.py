@@ -21,10 +21,10 @@ NOTABLE_MACHINE_CHANGE = 0.02
 NUMBERS_WIDTH = 120  # of the widest table, beside its names
 
 
-def closing(run: Run, file: str | None, width: int, coloured: bool) -> Iterator[str]:
-    """`file` holds the run."""
+def closing(run: Run, accept: Sequence[str] | None, width: int, coloured: bool) -> Iterator[str]:
+    """`accept` is the arguments that name this run to `detcheck accept`, if it has a file."""
     console = wide_console(run.results, width, coloured)
-    last = [*notices(run), *(adoption(run, file) if file else ())]
+    last = [*notices(run), *(adoption(run, accept) if accept else ())]
     for part in [*_parts(run.results), *[Text("\n".join(last))] * bool(last)]:
         with console.capture() as captured:
             console.print(part, crop=False, soft_wrap=isinstance(part, Text))

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
 
-import filelock
-
 from detcheck.errors import DetcheckError
 from detcheck.files import digest, replace_file
+from detcheck.locks import held
 from detcheck.measure.hardware import Hardware
 from detcheck.store import detections
 from detcheck.store.format import AccuracyBaseline, B, SpeedBaseline, decode, encode
@@ -61,13 +60,14 @@ class Store:
             *_readable(folder.glob("accuracy-b*.json"), AccuracyBaseline),
         ]
 
-    def orphans(self, suite: str, models: Collection[str]) -> dict[str, str]:
-        """The models that this suite recorded and no longer has, each with a digest of its baselines."""
-        stored = {name: self.baselines(name) for name in sorted(self.models() - set(models))}
+    def orphans(self, suite: str, models: Collection[str]) -> dict[str, str | None]:
+        """The models that this suite recorded and no longer has, each with a digest of its baselines. Older
+        baselines name no suite, and have None, since they could be another's."""
+        owners = {name: {each.suite for each in self.baselines(name)} for name in sorted(self.models() - set(models))}
         return {
-            name: self.state(name)
-            for name, own in stored.items()
-            if own and all(each.suite in (suite, None) for each in own)
+            name: self.state(name) if own == {suite} else None
+            for name, own in owners.items()
+            if own and own <= {suite, None}
         }
 
     def state(self, model: str) -> str:
@@ -92,19 +92,23 @@ class Store:
             expected = slot.baseline if slot.source == slot.target else None
             if _load(slot.target, type(baseline)) != expected:
                 raise DetcheckError(f"Another run saved {slot.target} meanwhile. It was kept; run again.")
-            if packed_detections is not None:
-                replace_file(folder / detections.file_name(packed_detections), packed_detections)
-            replace_file(slot.target, encode(baseline))
-            _remove_unused_detections(folder)
+            try:
+                if packed_detections is not None:
+                    replace_file(folder / detections.file_name(packed_detections), packed_detections)
+                replace_file(slot.target, encode(baseline))
+            finally:
+                _remove_unused_detections(folder)
 
     @contextlib.contextmanager
     def _locked(self, subject: Path) -> Iterator[None]:
+        def wait(seconds: int) -> None:
+            if seconds >= LOCK_TIMEOUT_S:
+                raise DetcheckError(f"Another run has held {self.folder} for {LOCK_TIMEOUT_S} s.")
+
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(self.folder / ".lock", timeout=LOCK_TIMEOUT_S):
+            with held(self.folder / ".lock", wait):
                 yield
-        except filelock.Timeout:
-            raise DetcheckError(f"Another run has held {self.folder} for {LOCK_TIMEOUT_S} s.") from None
         except OSError as error:
             raise DetcheckError(f"Cannot save {subject}: {error.strerror}.") from None
 

@@ -31,7 +31,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     hardware: Hardware
     protocol: dict[str, str]
     under_test: dict[str, str]
-    suite: str | None = None  # the name of its file
+    suite: str | None = None  # its file, from pytest's root directory
     budgets: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = {}
     anchors: dict[str, Anchor] = {}  # one without any is its own anchor
 

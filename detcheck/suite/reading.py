@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def load_suite(path: Path) -> dict[str, Model]:
     tables = shared.pop("models", None)
     if not tables or not isinstance(tables, dict):
         raise DetcheckError(f"{path} has no models. Add a [models.NAME] table with a `source`.")
-    if len({name.casefold() for name in tables}) < len(tables):
+    if len({unicodedata.normalize("NFKC", name).casefold() for name in tables}) < len(tables):
         raise DetcheckError(f"{path}: two models' names differ only in case, which some file systems ignore.")
     for name, table in tables.items():
         if not re.fullmatch(NAME, name):

@@ -4,10 +4,7 @@ import json
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import msgspec
@@ -17,7 +14,6 @@ from typer.testing import CliRunner
 from detcheck.cli import app
 from detcheck.commands import accept, compare, doctor, report  # noqa: F401  (pytester would forget them)
 from detcheck.report.ratios import unlike_the_rest
-from detcheck.report.run import read_run
 from detcheck.store import anchors
 from detcheck.store.format import SpeedBaseline, decode
 
@@ -77,6 +73,32 @@ def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recor
     assert json.loads(path.read_text())["detections"] in recorded.stored()
 
 
+def test_a_matrix_is_accepted_whole_whatever_its_order(project):
+    project.run("--detcheck-save=new", "--detcheck-hardware=a", only="accuracy")
+    for runner, shift in (("b", 0), ("a", 1)):
+        project.suite("max_map_drop = 5", shift=shift)
+        project.run(f"--detcheck-json={runner}.json", f"--detcheck-hardware={runner}", only="accuracy")
+    shutil.copytree(project.baselines, "copy")
+    assert (
+        detcheck("accept", "b.json", "a.json")[0]
+        == detcheck("accept", "a.json", "b.json", "--all", "--baselines=copy")[0]
+        == 0
+    )
+    assert json.loads(project.stored()["accuracy-b2.json"])["scores"]["mAP"] == pytest.approx(0.9)
+    assert sorted(path.suffix for path in Path("copy/squares").iterdir()) == [".json", ".json", ".npz", ".npz"]
+    assert "anchor" in detcheck("accept", "a.json", "--reset-anchor")[1]
+    assert json.loads(project.stored()["accuracy-b2.json"])["anchors"]["mAP"]["drift"] == 0
+
+
+def test_the_advice_works_from_a_subfolder_and_a_crash_does_not_compare_as_green(project, monkeypatch):
+    monkeypatch.chdir("benchmarks")
+    run = project.run("test_detectors.py::test_accuracy", JSON)
+    assert (detcheck(*printed(run, "To adopt"))[0], "accuracy-b2.json" in project.stored()) == (0, True)
+    project.suite(fault="raises")
+    project.run("test_detectors.py::test_accuracy", JSON)
+    assert detcheck("compare", "../baselines", "run.json")[0] == 1
+
+
 def test_what_could_not_be_saved_cannot_be_accepted(project):
     project.suite(
         '[models.variant]\nparent = "squares"\noptions.fault = "no green"\n'
@@ -120,35 +142,30 @@ def test_saves_within_the_budget_stop_at_the_total_until_the_anchor_is_reset(pro
 
 
 def test_a_looser_budget_and_a_model_that_left_are_reported_until_accepted(recorded):
+    shutil.copytree(FROZEN / "tiny", recorded.baselines / "older")
     for name in ("gone", "elsewhere"):
         shutil.copytree(recorded.baselines / "squares", recorded.baselines / name)
     for path in (recorded.baselines / "elsewhere").glob("*.json"):
-        path.write_text(path.read_text().replace("suite.toml", "other.toml"))
+        path.write_text(path.read_text().replace("benchmarks/suite.toml", "other/suite.toml"))
     (recorded.baselines / "gone" / "notes.txt").touch()
     recorded.suite("max_map_drop = 5")
     run = recorded.run(only="accuracy")
     run.assert_green("pass")
     assert "Looser than the stored budgets: max_map_drop 0.3 -> 5, max_total_map_drop 0.9 -> 15" in run.output
-    assert "have left the suite: gone." in run.output
+    assert "have left the suite: gone, older." in run.output
     assert detcheck(*printed(run, "To adopt"))[0] == 0
     run = recorded.run(only="accuracy")
     assert ("Looser" in run.output, "left the suite" in run.output) == (False, True)
     assert detcheck(*printed(run, "To also delete"))[0] == 0
-    assert "left the suite" not in recorded.run(only="accuracy").output
-    assert [len(list((recorded.baselines / name).iterdir())) for name in ("gone", "elsewhere")] == [1, 3]
+    assert "left the suite: older." in recorded.run(only="accuracy").output
+    assert [len(list((recorded.baselines / name).iterdir())) for name in ("gone", "elsewhere", "older")] == [1, 3, 3]
 
 
-def test_a_killed_run_keeps_its_finished_cases_and_is_not_green(recorded):
-    recorded.suite('[models.stuck]\nsource = "python:squares:Squares"\noptions.fault = "hangs"')
-    (path := recorded.root / "run.json").write_text("an earlier run")
-    with subprocess.Popen([sys.executable, "-m", "pytest", "benchmarks", "-k", "accuracy", JSON]) as running:
-        while not path.exists() or b'"pass"' not in path.read_bytes():
-            assert running.poll() is None
-            time.sleep(0.1)
-        running.send_signal(signal.SIGKILL)
-    assert [each.verdict for each in read_run(path).results] == ["pass", "error"]
+def test_a_run_that_never_ended_is_not_green(recorded):
+    recorded.run(JSON, "--collect-only")
+    (path := recorded.root / "run.json").write_text(path.read_text().replace('"status":0', '"status":null'))
     status, output = detcheck("report", "run.json", "--check")
-    assert (status, "did not reach its end" in output, "never reached a verdict" in output) == (1, True, True)
+    assert (status, "did not reach its end" in output, output.count("never reached a verdict")) == (1, True, 2)
 
 
 def test_the_check_wants_every_case_of_the_suite_and_runs_add_up(recorded):

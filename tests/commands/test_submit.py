@@ -104,6 +104,17 @@ def test_a_lost_jobs_cases_are_errors_and_resuming_runs_only_those(cluster):
     assert (calls(cluster), {verdict for _, verdict in verdicts(cluster)}) == ({"b 2 first"}, {"pass"})
 
 
+def test_a_second_test_of_a_case_is_sent_and_its_failure_outlives_a_resume(cluster):
+    tests = cluster.root / "benchmarks" / "test_detectors.py"
+    tests.write_text(f"def test_accuracy_floor(gate):\n    assert gate.model == 'a'\n\n{tests.read_text()}")
+    (cluster.root / "doomed").touch()
+    submit()
+    (cluster.root / "doomed").unlink()
+    done = submit("--resume")
+    assert ({verdict for _, verdict in verdicts(cluster)}, done.returncode) == ({"pass"}, 1)
+    assert "test_accuracy_floor[b-b1-cpu]" in done.stdout
+
+
 def test_an_interrupted_submission_is_rejoined_and_not_sent_twice(cluster):
     (cluster.root / "hold").touch()
     with subprocess.Popen([*SUBMIT, "--", "benchmarks", "-k", "accuracy"]) as waiting:

@@ -18,6 +18,7 @@ from detcheck.measure.side import Side
 from detcheck.measure.speed import Trials, timed_batches, to_trial
 from detcheck.measure.turns import turn_at
 from detcheck.measure.watchdog import Activity, Watchdog
+from detcheck.measure.worker import ahead
 from detcheck.measure.worker.service import Service
 from detcheck.measure.worker.timing import Lap, timed
 from detcheck.suite import Model, Settings
@@ -216,3 +217,13 @@ def test_two_runs_take_turns_at_a_device():
         order.append("first")
     thread.join()
     assert order == ["first", "second"]
+
+
+def test_images_are_decoded_ahead_in_order_but_only_a_few(monkeypatch):
+    decoded = []
+    monkeypatch.setattr(ahead, "decode", lambda file: decoded.append(file) or file)
+    batches = ahead.decoded_batches(range(101), 4)
+    assert next(batches) == ([0, 1, 2, 3], range(4))
+    time.sleep(0.2)
+    assert sorted(decoded) == list(range(12))
+    assert [image for images, _ in batches for image in images] == list(range(4, 101))

@@ -33,7 +33,8 @@ def save(store, slot, packed):
 
 def test_files_of_the_first_format_open_whole(store):
     for slot in (store.speed("tiny", 16, RUNNER), store.accuracy("tiny", 16, RUNNER)):
-        assert msgspec.json.decode(encode(slot.baseline)) == msgspec.json.decode(slot.source.read_bytes())
+        stored, opened = (msgspec.json.decode(each) for each in (slot.source.read_bytes(), encode(slot.baseline)))
+        assert {field: opened[field] for field in stored} == stored
 
 
 def test_a_file_saved_again_on_windows_reads_the_same(store):

@@ -1,13 +1,13 @@
 """`detcheck submit`: a suite spread over Slurm, a job for each model on each target, and merged into one run."""
 
+import itertools
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import msgspec
 from rich.console import Console
 
@@ -16,10 +16,11 @@ from detcheck.commands.submit.preparing import PYTEST, collect, fetch_weights
 from detcheck.commands.submit.slurm import Resources, Target
 from detcheck.errors import DetcheckError
 from detcheck.files import digest, read_bytes, write_output
+from detcheck.locks import held
 from detcheck.measure.hardware import Hardware
 from detcheck.report.progress import Update, progress
-from detcheck.report.results import AnyResult, ErrorResult, label
-from detcheck.report.run import Run, is_unfinished, read_run, write_run
+from detcheck.report.results import label
+from detcheck.report.run import Run, is_unfinished, read_run, results_of, write_run
 from detcheck.report.terminal import closing
 from detcheck.suite import load_suite
 
@@ -53,24 +54,19 @@ class Submission:
         """Return whether every case is green."""
         self.folder.mkdir(parents=True, exist_ok=True)
         write_output(self.folder / ".gitignore", b"*\n")
-        try:
-            with (
-                filelock.FileLock(self.folder / "lock", timeout=0),
-                progress(Console(stderr=True), "submit", 0) as update,
-            ):
-                planned = collect(self._options, self.folder / "plan.json")
-                ledger = self._ledger(planned, resume)
-                output.unlink(missing_ok=True)
-                self._send(planned, ledger, update)
-                _wait(ledger, update)
-        except filelock.Timeout:
-            raise DetcheckError(
-                f"Another `detcheck submit` is using {self.folder}. Give this one its own --folder."
-            ) from None
+        with held(self.folder / "lock", self._refuse), progress(Console(stderr=True), "submit", 0) as update:
+            planned = collect(self._options, self.folder / "plan.json")
+            ledger = self._ledger(planned, resume)
+            output.unlink(missing_ok=True)
+            self._send(planned, ledger, update)
+            _wait(ledger, update)
         merged = self._merged(planned, ledger)
         write_run(merged, output)
         _show(merged, output)
         return merged.status == 0
+
+    def _refuse(self, _: int) -> None:
+        raise DetcheckError(f"Another `detcheck submit` is using {self.folder}. Give this one its own --folder.")
 
     @property
     def _options(self) -> list[str]:
@@ -100,9 +96,10 @@ class Submission:
         live = slurm.queued() if ledger.jobs else set()
         busy = {(job.target, job.model) for job in ledger.jobs if job.id in live}
         waiting: dict[tuple[Target, str], list[str]] = {}
-        for target, result, _ in self._outcomes(planned, ledger):
-            if isinstance(result, ErrorResult) and result.unfinished_test and (target, result.model) not in busy:
-                waiting.setdefault((target, result.model), []).append(result.unfinished_test)
+        for target in self.targets:
+            for name, test in _merged_on(target, planned, ledger).tests.items():
+                if test.outcome is None and (target, test.model) not in busy:
+                    waiting.setdefault((target, test.model), []).append(name)
         models = load_suite(self.suite)
         needed = {model for _, name in waiting for model in (name, models[name].settings.parent) if model}
         for note in fetch_weights([each for each in models.values() if each.name in needed], Path.cwd(), update):
@@ -122,33 +119,39 @@ class Submission:
             ledger.jobs.append(Job(number, target, model, file))
             write_output(self.folder / "ledger.json", msgspec.json.encode(ledger))
 
-    def _outcomes(self, planned: Run, ledger: Ledger) -> Iterator[tuple[Target, AnyResult, int | None]]:
-        """For each case on each target: its result, and the status of the pytest that reached it."""
-        for target in self.targets:
-            jobs = [job for job in ledger.jobs if job.target == target]
-            runs = [read_run(Path(job.file)) for job in jobs if Path(job.file).exists()]
-            finished = {
-                (each.kind, each.case): (each, run.status)
-                for run in runs
-                for each in run.results
-                if not is_unfinished(each)
-            }
-            for case in planned.results:
-                yield target, *finished.get((case.kind, case.case), (case, None))
-
     def _merged(self, planned: Run, ledger: Ledger) -> Run:
-        last, results, green = {(job.target, job.model): job for job in ledger.jobs}, [], True
-        for target, result, status in self._outcomes(planned, ledger):
-            if is_unfinished(result):
-                number = last[target, result.model].id
-                log = Path(ledger.folder) / f"{number}_0_log.out"
-                lost = f"Job {number} on {target} ended before this case did. Its log is {log}."
-                result = msgspec.structs.replace(
-                    result, explanation=(lost,), hardware=Hardware("", 1, None, str(target))
-                )
-            results.append(result)
-            green &= result.is_green and status != 1  # a user's own assertion may have failed
-        return msgspec.structs.replace(planned, status=int(not green), results=results)
+        runs = {target: _merged_on(target, planned, ledger) for target in self.targets}
+        tests = {f"{name} on {target}": test for target, run in runs.items() for name, test in run.tests.items()}
+        results = results_of(list(runs.values()))
+        green = all(each.is_green for each in results) and all(
+            each.outcome not in (None, "failed") for each in tests.values()
+        )
+        return msgspec.structs.replace(planned, status=int(not green), tests=tests, results=results)
+
+
+def _merged_on(target: Target, planned: Run, ledger: Ledger) -> Run:
+    """All that this target's jobs finished, on the code that was submitted."""
+    merged, why = msgspec.structs.replace(planned, tests=dict(planned.tests), results=list(planned.results)), {}
+    for job in (each for each in ledger.jobs if each.target == target):
+        log = Path(ledger.folder) / f"{job.id}_0_log.out"
+        why[job.model] = f"Job {job.id} on {target} ended before this case did. Its log is {log}."
+        run = read_run(Path(job.file)) if Path(job.file).exists() else Run(commit=planned.commit)
+        if run.commit not in (planned.commit, None):  # a node may have no git
+            why[job.model] = (
+                f"The checkout changed while job {job.id} waited: it ran {run.commit}, not {planned.commit}."
+            )
+            continue
+        merged.tests |= {name: test for name, test in run.tests.items() if test.outcome}
+        for result in itertools.filterfalse(is_unfinished, run.results):
+            merged.add(result)
+    lost = Hardware("", 1, None, str(target))
+    merged.results = [
+        msgspec.structs.replace(each, explanation=(why.get(each.model, ""),), hardware=lost)
+        if is_unfinished(each)
+        else each
+        for each in merged.results
+    ]
+    return merged
 
 
 def _wait(ledger: Ledger, update: Update) -> None:
@@ -162,6 +165,8 @@ def _show(run: Run, file: Path) -> None:
     for each in run.results:
         if not each.is_green:
             print(f"{label(each)} on {each.machine}\n{each.verdict}: " + "\n".join(each.explanation) + "\n")
-    print(*closing(run, str(file), shutil.get_terminal_size().columns, Console().is_terminal), sep="\n")
-    if any(map(is_unfinished, run.results)):
+    print(*closing(run, [str(file)], shutil.get_terminal_size().columns, Console().is_terminal), sep="\n")
+    for name in (name for name, test in run.tests.items() if test.outcome == "failed"):
+        print(f"FAILED {name}")
+    if any(test.outcome is None for test in run.tests.values()):
         print("To send only the unfinished cases again, add --resume.")

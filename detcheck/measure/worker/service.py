@@ -2,18 +2,19 @@
 
 import random
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detcheck.data.images import ImageFile, Pixels, decode
 from detcheck.errors import DetcheckError
 from detcheck.measure.worker import fingerprint
-from detcheck.measure.worker.arrays import packed
+from detcheck.measure.worker.ahead import decoded_batches
+from detcheck.measure.worker.arrays import packed, unpacked
 from detcheck.measure.worker.device import DEVICES, peak_host_memory_mib
 from detcheck.measure.worker.stages import stage_ms
 from detcheck.measure.worker.timing import Lap, timed
@@ -42,14 +43,12 @@ class Footprint:
 class Found:
     """One image's detections."""
 
-    xyxy: list[list[float]]
-    scores: list[float]
-    labels: list[int]
+    table: Any  # packed (N, 6): label, xyxy, score
     masks: list[list[int]] | str | None = None  # run lengths, or what is wrong with them
-    candidates: tuple[Any, int | None] | None = None  # a packed table like `table`'s, and the model's top-k
+    candidates: tuple[Any, int | None] | None = None  # another such table, and the model's top-k
 
-    def table(self) -> NDArray[np.float64]:
-        return _table(self.labels, self.xyxy, self.scores)
+    def __len__(self) -> int:
+        return len(unpacked(self.table))
 
 
 class Service:
@@ -77,22 +76,28 @@ class Service:
         _seed()
         graphs.make(build(self._factory, spec, "cpu"), spec.conversion, examples, device)
 
-    def detect(self, files: list[ImageFile], with_masks: bool = False, with_candidates: bool = False) -> list[Found]:
-        images, names = [decode(file) for file in files], [file.path for file in files]
+    def begin_pass(self, files: list[ImageFile], batch_size: int) -> None:
+        self._pass, self._batch_size = decoded_batches(files, batch_size), batch_size
+
+    def detect(self, seconds: float, with_masks: bool = False, with_candidates: bool = False) -> list[Found]:
+        """The next batches of the pass, until this time has gone. None are left if it returns nothing."""
         # Where recording the candidates takes time, it is a method of its own around the same call.
-        found, _ = self._call(
-            images, names, getattr(self._detector, "with_candidates", None) if with_candidates else None
-        )
-        return [
-            Found(
-                each.boxes.tolist(),
-                each.scores.tolist(),
-                each.labels.tolist(),
-                _masks(each, image) if with_masks else None,
-                self._candidates(each.candidates, name) if with_candidates and each.candidates is not None else None,
-            )
-            for each, image, name in zip(found, images, names, strict=True)
-        ]
+        call = getattr(self._detector, "with_candidates", None) if with_candidates else None
+        found, end = [], time.monotonic() + seconds
+        for images, files in self._pass:
+            # The last batch is filled up: the timed batches are full, and a static engine takes no other size.
+            repeats = [at % len(images) for at in range(len(images), self._batch_size)]
+            names = [file.path for file in (*files, *(files[at] for at in repeats))]
+            results, _ = self._call(images + [images[at].copy() for at in repeats], names, call)
+            for each, image, name in zip(results, images, names, strict=False):
+                masks = _masks(each, image) if with_masks else None
+                given = with_candidates and each.candidates is not None
+                found.append(
+                    Found(_packed_table(each), masks, self._candidates(each.candidates, name) if given else None)
+                )
+            if time.monotonic() >= end:
+                break
+        return found
 
     def hold(self, files: list[ImageFile]) -> float:
         """Decode one more batch to be timed, and return the milliseconds that took."""
@@ -156,7 +161,7 @@ class Service:
         except DetcheckError as error:
             raise DetcheckError(f"The `candidates` before NMS take the same form as a result. {error}") from None
         top_k = given.get("top_k")
-        return packed(_table(found.labels, found.boxes, found.scores)), None if top_k is None else int(top_k)
+        return _packed_table(found), None if top_k is None else int(top_k)
 
     def _fresh(self, batch: int) -> tuple[list[Pixels], list[str]]:
         # Copies, because a model may draw on or normalise its input in place.
@@ -167,9 +172,8 @@ class Service:
         self._device.synchronize()
 
 
-def _table(labels: Any, xyxy: Any, scores: Any) -> NDArray[np.float64]:
-    """(N, 6): label, xyxy, score."""
-    return np.column_stack([labels, np.reshape(xyxy, (-1, 4)), scores]).astype(np.float64, copy=False)
+def _packed_table(output: outputs.Output) -> Any:
+    return packed(np.column_stack([output.labels, output.boxes.reshape(-1, 4), output.scores]).astype(np.float64))
 
 
 def _masks(output: outputs.Output, image: Pixels) -> list[list[int]] | str | None:

@@ -1,0 +1,82 @@
+"""`detcheck init`: the files that a project needs."""
+
+import ast
+import os
+from pathlib import Path
+
+from detcheck.errors import DetcheckError
+from detcheck.files import read_bytes
+
+SUITE = """\
+# Paths are relative to this file, and a model may override any top-level key.
+data = "sample"     # or the folder of a COCO, VOC or YOLO data set
+batch_sizes = [1]
+max_slowdown = 0.05 # a share of the baseline's time
+max_map_drop = 0.3  # AP points, on the 0-100 scale
+
+# It is bundled, so that the gate runs at once. Replace it with your own.
+[models.tiny]
+source = "python:detcheck.models.tiny:TinyDetector"
+
+# [models.mine]
+# source = "python:my_model:detector" # or torchvision:NAME, hf:NAME, mmdet:CONFIG, onnx:FILE
+"""
+TESTS = """\
+def test_speed(gate, benchmark):
+    gate.assert_speed(benchmark)
+
+
+def test_accuracy(gate):
+    gate.assert_accuracy()
+"""
+# Under a name of its own, so that it neither replaces the project's pytest_addoption nor is replaced by it.
+OPTION = """\
+import pytest{late}
+
+
+@pytest.hookimpl(specname="pytest_addoption")
+def pytest_addoption_detcheck(parser):
+    parser.addoption("--gpu", action="store_const", const="cuda", dest="detcheck_device", help="gate on every GPU")
+"""
+INSTEAD = "For GPUs, use --detcheck-device=cuda."
+
+
+def init(root: Path) -> None:
+    if not root.is_dir():
+        raise DetcheckError(f"{root} is not a folder.")
+    (folder := root / "benchmarks").mkdir(exist_ok=True)
+    print(_create(folder / "suite.toml", SUITE))
+    print(_create(folder / "test_detectors.py", TESTS))
+    print(_add_option(root))
+    print("\nNext: pytest benchmarks --detcheck-save=new")
+
+
+def _create(path: Path, text: str) -> str:
+    if os.path.lexists(path):
+        return f"Kept {path} as it is."
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    return f"Wrote {path}."
+
+
+def _add_option(root: Path) -> str:
+    conftest = root / "conftest.py"
+    # pytest reads the options of these before it parses its command line, and refuses one that is added twice.
+    for each in [conftest, *root.glob("*/conftest.py"), *root.glob("test*/*/conftest.py")]:
+        if each.is_file() and b"--gpu" in (source := read_bytes(each)):
+            return f"Kept {each} as it is, since it has a --gpu." + f" {INSTEAD}" * (b"detcheck_device" not in source)
+    if not os.path.lexists(conftest):
+        return _create(conftest, OPTION.format(late=""))
+    source = read_bytes(conftest)
+    addition = "\n" * (2 if source.endswith((b"\n", b"\r")) else 3) + OPTION.format(late="  # noqa: E402, F811")
+    appended = addition.replace("\n", "\r\n" if b"\r\n" in source else "\n").encode()
+    try:
+        for code in (source, source + appended):
+            ast.parse(code)
+    except (SyntaxError, ValueError):
+        return f"Kept {conftest} as it is, since it is not valid Python. {INSTEAD}"
+    if conftest.is_symlink():
+        return f"Kept {conftest} as it is, since it is a link to another file. {INSTEAD}"
+    with conftest.open("ab") as file:
+        file.write(appended)
+    return f"Added --gpu to the end of {conftest}."
