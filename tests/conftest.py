@@ -2,7 +2,7 @@ import json
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,7 +14,9 @@ from PIL import Image
 import detcheck.gate.contracts
 import detcheck.gate.fixture
 import detcheck.gate.recorder  # noqa: F401
+from detcheck.measure.side import Side
 from detcheck.metrics.comparison import compare
+from detcheck.suite import Settings
 
 REPOSITORY = Path(__file__).parents[1]
 FAKES = Path(__file__).with_name("fakes")
@@ -126,6 +128,16 @@ def compiled_code(tmp_path_factory):
 def project(compiled_code, pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests rewrite a module within one second
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would switch timing off in the inner run
+    real_control = Side.control
+
+    def control(side):
+        real = real_control(side)
+        if side.device.gpu or not side.model.settings.source.startswith(("python:squares:", "python:my_model:")):
+            return real
+        light = replace(real.model, settings=Settings(source="python:light_control:control"))
+        return replace(real, model=light, import_paths=(FAKES,))
+
+    monkeypatch.setattr(Side, "control", control)
     return Project(pytester)
 
 

@@ -24,7 +24,8 @@ def test_an_unrelated_project_pays_nothing_and_keeps_its_own_names(pytester):
     pytester.runpytest_subprocess("--gpu", "3").assert_outcomes(passed=1)
 
 
-def test_pytests_own_process_never_imports_torch_while_gating(recorded):
-    tests = recorded.root / "benchmarks" / "test_detectors.py"
+def test_pytests_own_process_never_imports_torch_while_gating(project):
+    tests = project.root / "benchmarks" / "test_detectors.py"
     tests.write_text(f"{tests.read_text()}\n    import sys\n    assert 'torch' not in sys.modules\n")
-    recorded.pytester.runpytest_subprocess("benchmarks").assert_outcomes(passed=2)
+    project.suite("time_budget = 1")
+    project.pytester.runpytest_subprocess("benchmarks", "--detcheck-save=new").assert_outcomes(passed=2)

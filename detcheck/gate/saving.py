@@ -47,13 +47,15 @@ class Stored(Generic[B]):
     def settle(self, outcome: Finding, measured: B, change: Change | None = None, packed: bytes | None = None) -> None:
         """Hold what was measured to the anchors, and save it if that was asked for."""
         old = self.slot.baseline
-        self.measured = judged = anchors.carried(old, measured, change.estimate if change else 0)
-        if self.saving and self.session.options.reset_anchor:
-            self.measured = judged = anchors.reset(measured)
+        self.measured = judged = carried = anchors.carried(old, measured, change.estimate if change else 0)
+        # A baseline for this hardware alone is a new one, and leaves the shared one's anchor where it is.
+        if self.slot.target != self.slot.source or (self.saving and self.session.options.reset_anchor):
+            self.measured = anchors.reset(measured)
+            judged = self.measured if self.saving else judged
         elif change and not self.saving:  # noise alone must not tip a baseline that stands near its total budget
             judged = anchors.carried(old, measured, change.low)
         if past := {each.name for each in anchors.creep(judged)}:
-            lines = [crept(each) for each in anchors.creep(self.measured) if each.name in past]
+            lines = [crept(each) for each in anchors.creep(carried) if each.name in past]
             outcome.join(Finding(Verdict.REGRESSED, lines + ["Nothing was saved."] * self.saving))
         elif self.saving:
             self.session.store.save(self.slot, self.measured, packed)

@@ -20,6 +20,7 @@ MASKS = {
 
 class Squares:
     classes = ("red", "green")
+    shift, masks = 0, None
 
     def __init__(self, device, fault=None, ms=2.0, masks=None, most=4096, size_mib=None, shift=0, **_):
         self.shift = np.array([shift, 0, shift, 0])

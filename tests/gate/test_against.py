@@ -182,6 +182,6 @@ def test_what_prevents_the_comparison_is_named(project):
     project.run(AGAINST, only="accuracy").assert_red("error", "On the reference side", "anchors")
     project.run("--detcheck-against=trunk", only="accuracy").assert_red("error", "no revision 'trunk'")
     project.suite(name="newcomer")
-    project.run(AGAINST, only="accuracy").assert_red("no-baseline", "HEAD lacks this model")
+    project.run(AGAINST, only="accuracy").assert_red("no-baseline", "HEAD lacks this case")
     assert project.run(AGAINST, "--detcheck-save=all").status == pytest.ExitCode.USAGE_ERROR
     assert project.run("--detcheck-against=").status == pytest.ExitCode.USAGE_ERROR

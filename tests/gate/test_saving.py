@@ -6,7 +6,7 @@ import pytest
 def test_a_partial_run_keeps_every_other_entry(recorded):
     before = recorded.stored()
     recorded.suite(fault="shifted")
-    run = recorded.run("--detcheck-save=all", only="accuracy")
+    run = recorded.run("--detcheck-save=all", "--detcheck-reset-anchor", only="accuracy")
     run.assert_green("recorded")
     assert "overrode the verdict `regressed`. mAP fell" in run.output
     after = recorded.stored()
