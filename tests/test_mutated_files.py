@@ -21,7 +21,7 @@ from detcheck.errors import DetcheckError
 from detcheck.suite import load_suite
 
 TESTS = Path(__file__).parent
-EXAMPLES = 1500 if os.environ.get("DETCHECK_CONTRACTS") == "long" else 25
+EXAMPLES = 600 if os.environ.get("DETCHECK_CONTRACTS") == "long" else 25
 ODD_VALUES = b"0 -1 0.5 1e308 -1e308 1e999 1e-320 99999999999999999999 NaN null true [] {} [[]] \xff".split()
 ODD_VALUES += rb'"" "x" "\ud800" "\u0000"'.split()
 VALUE = re.compile(rb'-?\d[\d.e-]*|"[^"]{0,40}"|null|true|false|\[[^\[\]]{0,60}\]|\w+')

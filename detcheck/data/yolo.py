@@ -58,7 +58,7 @@ def configured_splits(path: Path) -> dict[str, Split]:
         names = msgspec.convert(config.get("names"), list[str] | dict[int, str], str_keys=True)
     except (yaml.YAMLError, RecursionError) as error:
         raise DetcheckError(f"{path} is not valid YAML: {error}.") from None
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise DetcheckError(f"{path} does not list its classes under `names`: {error}.") from None
     classes = dict(enumerate(names)) if isinstance(names, list) else dict(sorted(names.items()))
     if config.get("nc", str(len(classes))) != str(len(classes)):

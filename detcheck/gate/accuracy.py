@@ -7,6 +7,7 @@ import msgspec
 
 from detcheck.data.columns import Detections
 from detcheck.errors import DetcheckError
+from detcheck.gate.cases import Case
 from detcheck.gate.crowds import CrowdCheck, Crowded
 from detcheck.gate.finding import Finding
 from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
@@ -15,7 +16,7 @@ from detcheck.gate.parent import accuracy_against, join_into
 from detcheck.gate.passes import Passes
 from detcheck.gate.saving import Stored, advise
 from detcheck.gate.scored import Scored
-from detcheck.gate.session import Case, Session
+from detcheck.gate.session import Session
 from detcheck.measure.accuracy import AccuracyPass, Request, accuracy_protocol
 from detcheck.measure.health import GpuHealth
 from detcheck.measure.side import Side

@@ -46,7 +46,7 @@ def contract_cases(session: Session) -> list[ContractCase]:
     cases = [
         ContractCase(f"{name}-{device.label}" + f"-{model}" * (python != sys.executable), name, device, python)
         for python, model in pythons.items()
-        for device in session.devices
+        for device in session.catalogue.devices
         for name in ON_DEVICE
     ]
     return cases + [ContractCase(name, name, Device("cpu"), sys.executable) for name in ON_HOST]
@@ -98,7 +98,7 @@ class Contract:
 
     def _on_device(self) -> Iterator[Subject]:
         case, session = self._case, self._session
-        session.require_devices()
+        session.catalogue.require_devices()
         settings, root = Settings(source=KERNELS), session.options.root
         side = Side(Model("kernels", settings, root), root, case.device, case.python, session.options.import_paths)
         with side.server(session.servers).worker(settings.hang_timeout) as worker:

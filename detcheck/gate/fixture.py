@@ -12,10 +12,11 @@ from rich.console import Console
 from detcheck.errors import DetcheckError, OutOfMemoryError
 from detcheck.files import relative
 from detcheck.gate.accuracy import AccuracyGate
+from detcheck.gate.cases import Case
 from detcheck.gate.finding import Finding
 from detcheck.gate.memory import out_of_memory
 from detcheck.gate.replay import CLOCK
-from detcheck.gate.session import Case, Session
+from detcheck.gate.session import Session
 from detcheck.gate.speed import SpeedGate
 from detcheck.measure.turns import turn_at
 from detcheck.report.gallery import save_pictures

@@ -1,8 +1,9 @@
 """Running out of memory as a case's result."""
 
 from detcheck.errors import DeviceBusyError, OutOfMemoryError
+from detcheck.gate.cases import Case
 from detcheck.gate.finding import Finding
-from detcheck.gate.session import Case, Session
+from detcheck.gate.session import Session
 from detcheck.measure.speed import timed_batches
 from detcheck.measure.worker.service import Service
 from detcheck.verdict import Verdict

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from detcheck.gate.cases import Case
 from detcheck.gate.crowds import Crowded
 from detcheck.gate.finding import Finding
 from detcheck.gate.published import published_ap, unlike_published
 from detcheck.gate.scored import Scored
-from detcheck.gate.session import Case
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.metrics.comparison import Comparison
 from detcheck.metrics.precision import precision_curves

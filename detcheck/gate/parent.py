@@ -5,9 +5,10 @@ from functools import partial
 
 from detcheck.errors import DetcheckError
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, Budgeted
+from detcheck.gate.cases import Case
 from detcheck.gate.finding import Finding
 from detcheck.gate.scored import Scored
-from detcheck.gate.session import Case, Session
+from detcheck.gate.session import Session
 from detcheck.measure.figures import speed_figures
 from detcheck.measure.side import Side
 from detcheck.measure.speed import Trials

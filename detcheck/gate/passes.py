@@ -9,7 +9,8 @@ import numpy as np
 from detcheck.data.columns import Detections
 from detcheck.data.dataset import Dataset
 from detcheck.errors import UnscorableMasksError
-from detcheck.gate.session import Case, Session
+from detcheck.gate.cases import Case
+from detcheck.gate.session import Session
 from detcheck.measure.accuracy import AccuracyPass, Request, run_model
 from detcheck.measure.conversion import scored_images
 from detcheck.measure.side import Side

@@ -23,7 +23,7 @@ WRITING_SHARE = 0.05  # of the time, at most
 def plan(session: Session, items: list[pytest.Item]) -> Run:
     """The run in which none of these tests has finished."""
     options, tests, selected = session.options, {}, {}
-    cases = {kind: session.cases(kind == "speed") for kind in ("speed", "accuracy")}
+    cases = {kind: session.catalogue.cases(kind == "speed") for kind in ("speed", "accuracy")}
     for item in items:
         if name := getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case"):
             kind = "speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy"

@@ -4,8 +4,9 @@ import shlex
 from dataclasses import dataclass
 from typing import Any, Generic
 
+from detcheck.gate.cases import Case
 from detcheck.gate.finding import Finding
-from detcheck.gate.session import Case, Session
+from detcheck.gate.session import Session
 from detcheck.report.explain import crept, protocol_mismatch
 from detcheck.store import anchors
 from detcheck.store.folder import Slot

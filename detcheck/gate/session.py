@@ -4,16 +4,16 @@ import contextlib
 import dataclasses
 import difflib
 import shlex
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from detcheck.data.dataset import SAMPLE, Dataset, open_dataset
 from detcheck.errors import DetcheckError
+from detcheck.gate.cases import Case, Catalogue
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.measure.conversion import converted
-from detcheck.measure.hardware import Device, Hardware, cpu_name, find_devices
+from detcheck.measure.hardware import Device, Hardware, cpu_name
 from detcheck.measure.processes import Servers
 from detcheck.measure.revision import Revision, unpacked
 from detcheck.measure.scratch import scratch_folder
@@ -22,38 +22,10 @@ from detcheck.store.folder import Store
 from detcheck.suite import Model, load_suite
 
 
-@dataclass(frozen=True)
-class Options:
-    root: Path
-    suite: Path
-    baselines: Path
-    import_paths: tuple[Path, ...] = ()
-    data: Path | None = None
-    device: str = "cpu"
-    save: Literal["new", "all"] | None = None
-    runner: str | None = None
-    against: str | None = None
-    against_python: str | None = None
-    reset_anchor: bool = False
-    pictures: Path | None = None
-    json: Path | None = None
-
-
-@dataclass(frozen=True)
-class Case:
-    model: Model
-    batch_size: int
-    device: Device
-
-    @property
-    def id(self) -> str:
-        return f"{self.model.name}-b{self.batch_size}-{self.device.label}"
-
-
 class Session:
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.models = load_suite(options.suite)
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue, self.models = catalogue, catalogue.models
+        self.options = options = catalogue.options
         suite = options.suite.resolve()
         self.suite_name = (
             suite.relative_to(options.root).as_posix() if suite.is_relative_to(options.root) else suite.name
@@ -66,26 +38,10 @@ class Session:
         self.parent_passes: dict[tuple[object, ...], AccuracyPass] = {}  # so that its variants need not run it again
         self._sides: dict[tuple[str, Device], Side] = {}
         self._references: dict[tuple[str, Device], Side | None] = {}
-        self._device_error: DetcheckError | None = None
-        try:
-            self.devices = find_devices(options.device)
-        except DetcheckError as error:
-            # The cases still exist, so that each of them fails where a CI system looks.
-            self.devices, self._device_error = [Device(options.device.replace(":", ""))], error
-
-    def cases(self, timed: bool) -> dict[str, Case]:
-        """By their ids."""
-        cases = [
-            Case(model, batch_size, device)
-            for model in self.models.values()
-            for device in self.devices
-            for batch_size in (model.settings.batch_sizes if timed else model.accuracy_batch_sizes)
-        ]
-        return {case.id: case for case in cases}
 
     def dataset(self, model: Model) -> Dataset:
-        written = model.settings.data
-        location = self.options.data or (SAMPLE if written == "sample" else model.path(written))
+        written = self.options.data or model.settings.data
+        location = written if isinstance(written, Path) else SAMPLE if written == "sample" else model.path(written)
         key = location, None if location == SAMPLE else model.settings.split, model.settings.images
         if key not in self._datasets:
             self._datasets[key] = open_dataset(*key)
@@ -98,10 +54,6 @@ class Session:
         """The fields that each of the case's results starts with."""
         names = {"case": case.id, "model": case.model.name, "batch_size": case.batch_size, "device": case.device.label}
         return names | {"hardware": self.hardware(case), "untrained": case.model.untrained}
-
-    def require_devices(self) -> None:
-        if self._device_error is not None:
-            raise self._device_error
 
     def sides(self, case: Case) -> tuple[Side, Side | None]:
         """The working tree's model, and the one that runs beside it, if this run has such a reference."""
@@ -144,7 +96,7 @@ class Session:
         self._cleanup.close()
 
     def _side(self, model: Model, device: Device) -> Side:
-        self.require_devices()
+        self.catalogue.require_devices()
         if (model.name, device) not in self._sides:
             side = Side(model, self.options.root, device, python_of(model), self.options.import_paths)
             run_build(model, side.python, [side.root, *side.import_paths])

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 from typing import Any
 
 from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
+from detcheck.gate.cases import Case
 from detcheck.gate.finding import Finding
 from detcheck.gate.parent import join_into, speed_against
 from detcheck.gate.saving import Stored, advise
-from detcheck.gate.session import Case, Session
+from detcheck.gate.session import Session
 from detcheck.measure.figures import SpeedFigures, samples_ms, speed_figures
 from detcheck.measure.speed import Trial, Trials, significant, speed_protocol
 from detcheck.report import explain

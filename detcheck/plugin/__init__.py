@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Generator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
-from detcheck.plugin.closing import GATE, SESSION, Closing, attach_results, typed_path
+from detcheck.plugin.closing import Closing, attach_results
+from detcheck.plugin.state import GATE, catalogue_of, session_of
 
 if TYPE_CHECKING:
     from detcheck.gate.contracts import Contract, ContractCase
     from detcheck.gate.fixture import Gate
-    from detcheck.gate.session import Session
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -73,12 +72,12 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     # Not "gate": a project may have a fixture of that name, which then replaces ours.
     if "detcheck_case" in metafunc.fixturenames:
-        cases = _session(metafunc.config).cases(timed="benchmark" in metafunc.fixturenames)
+        cases = catalogue_of(metafunc.config).cases(timed="benchmark" in metafunc.fixturenames)
         metafunc.parametrize("detcheck_case", list(cases))
     if "detcheck_contract" in metafunc.fixturenames:
         from detcheck.gate.contracts import contract_cases
 
-        metafunc.parametrize("detcheck_contract", contract_cases(_session(metafunc.config)), ids=lambda case: case.id)
+        metafunc.parametrize("detcheck_contract", contract_cases(session_of(metafunc.config)), ids=lambda case: case.id)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -113,8 +112,8 @@ def gate(request: pytest.FixtureRequest, detcheck_case: str) -> Gate:
     """One model at one batch size on one device. A test that also takes `benchmark` gets the speed cases."""
     from detcheck.gate.fixture import Gate
 
-    session = _session(request.config)
-    case = session.cases("benchmark" in request.fixturenames)[detcheck_case]
+    session = session_of(request.config)
+    case = session.catalogue.cases("benchmark" in request.fixturenames)[detcheck_case]
     request.node.stash[GATE] = gate = Gate(session, case, request.node)
     return gate
 
@@ -124,7 +123,7 @@ def contract(request: pytest.FixtureRequest, detcheck_contract: ContractCase) ->
     """The contract of IoU, NMS, assignment or COCO's metric, on one device."""
     from detcheck.gate.contracts import Contract
 
-    return Contract(_session(request.config), detcheck_contract, request.node)
+    return Contract(session_of(request.config), detcheck_contract, request.node)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -132,38 +131,6 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     report = yield
     attach_results(item, report)
     return report
-
-
-def _session(config: pytest.Config) -> Session:
-    from detcheck.data.dataset import SAMPLE
-    from detcheck.errors import DetcheckError
-    from detcheck.gate.session import Options, Session
-
-    typed = partial(typed_path, config)
-    if SESSION not in config.stash:
-        option, root = config.option, config.rootpath.resolve()
-        python = option.detcheck_against_python
-        options = Options(
-            root=root,
-            import_paths=tuple(config.getini("pythonpath")),
-            suite=typed(option.detcheck_suite or str(root / "benchmarks" / "suite.toml")),
-            baselines=typed(option.detcheck_baselines or str(root / "baselines")),
-            data=SAMPLE if option.detcheck_data == "sample" else option.detcheck_data and typed(option.detcheck_data),
-            device=option.detcheck_device or "cpu",
-            save=option.detcheck_save,
-            runner=option.detcheck_hardware,
-            reset_anchor=option.detcheck_reset_anchor,
-            json=option.detcheck_json and typed(option.detcheck_json),
-            pictures=option.detcheck_pictures and typed(option.detcheck_pictures),
-            against=option.detcheck_against,
-            against_python=str(typed(python)) if python and typed(python).exists() else python,
-        )
-        try:
-            config.stash[SESSION] = Session(options)
-        except DetcheckError as error:
-            raise pytest.Collector.CollectError(str(error)) from None
-        config.add_cleanup(config.stash[SESSION].close)
-    return config.stash[SESSION]
 
 
 def _device(text: str) -> str:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from pathlib import Path
+import json
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from detcheck.plugin.state import CATALOGUE, GATE, session_of, typed_path
+
 if TYPE_CHECKING:
-    from detcheck.gate.fixture import Gate
     from detcheck.gate.recorder import Recorder
-    from detcheck.gate.session import Session
     from detcheck.report.run import Run
 
-SESSION: pytest.StashKey[Session] = pytest.StashKey()
-GATE: pytest.StashKey[Gate] = pytest.StashKey()
 PLANNED: pytest.StashKey[bool] = pytest.StashKey()
 RESULTS, PLAN = "detcheck_results", "detcheck_plan"  # attributes of reports, which travel back from xdist's workers
 
@@ -26,10 +24,12 @@ def attach_results(item: pytest.Item, report: pytest.TestReport) -> None:
 
         from detcheck.gate.recorder import plan
 
-        setattr(report, RESULTS, msgspec.json.encode(item.stash[GATE].results).decode())
+        # A message may hold a file's name that is not Unicode.
+        text = json.dumps(msgspec.to_builtins(item.stash[GATE].results), ensure_ascii=False)
+        setattr(report, RESULTS, text.encode(errors="replace").decode())
         item.stash[GATE].results.clear()
         if not item.config.stash.get(PLANNED, False):  # xdist's controller collects nothing, and learns it from here
-            setattr(report, PLAN, msgspec.json.encode(plan(item.config.stash[SESSION], item.session.items)).decode())
+            setattr(report, PLAN, msgspec.json.encode(plan(session_of(item.config), item.session.items)).decode())
             item.config.stash[PLANNED] = True
 
 
@@ -43,10 +43,10 @@ class Closing:
             path.unlink()  # an earlier run must not pass for this one
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self._asked and SESSION in self._config.stash:
+        if self._asked and CATALOGUE in self._config.stash:
             from detcheck.gate.recorder import plan
 
-            self._start(plan(self._config.stash[SESSION], session.items))
+            self._start(plan(session_of(self._config), session.items))
             self._config.stash[PLANNED] = True
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -99,7 +99,3 @@ class Closing:
             with contextlib.suppress(OSError):
                 path = self._config.cache.mkdir("detcheck") / "run.json"
         self._recorder = Recorder(planned, path, asked_for=bool(self._asked))
-
-
-def typed_path(config: pytest.Config, path: str) -> Path:
-    return config.invocation_params.dir / Path(path).expanduser()

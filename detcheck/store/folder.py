@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
@@ -15,6 +15,7 @@ from detcheck.store import detections
 from detcheck.store.format import AccuracyBaseline, B, SpeedBaseline, decode, encode
 
 LOCK_TIMEOUT_S = 60
+PATTERNS = ("speed-b*.json", "accuracy-b*.json")
 
 
 @dataclass(frozen=True)
@@ -51,24 +52,28 @@ class Store:
 
     def speeds(self, model: str, batch_size: int) -> list[SpeedBaseline]:
         """On all hardware. Another machine's damaged file is its own runs' to report."""
-        return _readable((self.folder / model).glob(f"speed-b{batch_size}.*.json"), SpeedBaseline)
+        found = []
+        for path in sorted((self.folder / model).glob(f"speed-b{batch_size}.*.json")):
+            with contextlib.suppress(DetcheckError):
+                found.append(decode(path, SpeedBaseline))
+        return found
 
     def baselines(self, model: str) -> list[SpeedBaseline | AccuracyBaseline]:
-        folder = self.folder / model
+        speed, accuracy = (sorted((self.folder / model).glob(each)) for each in PATTERNS)
         return [
-            *_readable(folder.glob("speed-b*.json"), SpeedBaseline),
-            *_readable(folder.glob("accuracy-b*.json"), AccuracyBaseline),
+            *(decode(path, SpeedBaseline) for path in speed),
+            *(decode(path, AccuracyBaseline) for path in accuracy),
         ]
 
     def orphans(self, suite: str, models: Collection[str]) -> dict[str, str | None]:
         """The models that this suite recorded and no longer has, each with a digest of its baselines. Older
         baselines name no suite, and have None, since they could be another's."""
-        owners = {name: {each.suite for each in self.baselines(name)} for name in sorted(self.models() - set(models))}
-        return {
-            name: self.state(name) if own == {suite} else None
-            for name, own in owners.items()
-            if own and own <= {suite, None}
-        }
+        found: dict[str, str | None] = {}
+        for name in sorted(self.models() - set(models)):
+            with contextlib.suppress(DetcheckError):  # a damaged file cannot say whose it is
+                if (owners := {each.suite for each in self.baselines(name)}) and owners <= {suite, None}:
+                    found[name] = self.state(name) if owners == {suite} else None
+        return found
 
     def state(self, model: str) -> str:
         return digest(*map(encode, self.baselines(model)))
@@ -76,7 +81,7 @@ class Store:
     def remove(self, model: str) -> None:
         """Its baselines, and nothing else that the folder may hold."""
         with self._locked(folder := self.folder / model):
-            for path in [*folder.glob("speed-b*.json"), *folder.glob("accuracy-b*.json")]:
+            for path in [each for pattern in PATTERNS for each in folder.glob(pattern)]:
                 path.unlink()
             _remove_unused_detections(folder)
             if not any(folder.iterdir()):
@@ -111,14 +116,6 @@ class Store:
                 yield
         except OSError as error:
             raise DetcheckError(f"Cannot save {subject}: {error.strerror}.") from None
-
-
-def _readable(paths: Iterable[Path], kind: type[B]) -> list[B]:
-    found = []
-    for path in sorted(paths):
-        with contextlib.suppress(DetcheckError):
-            found.append(decode(path, kind))
-    return found
 
 
 def _load(path: Path, kind: type[B]) -> B | None:

@@ -103,5 +103,5 @@ def decode(path: Path, kind: type[B]) -> B:
         )
     try:
         return msgspec.convert(parsed, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise DetcheckError(f"Damaged baseline: {path}: {error}.\n{advice}") from None
