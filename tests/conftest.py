@@ -18,6 +18,9 @@ from detcheck.measure.side import Side
 from detcheck.metrics.comparison import compare
 from detcheck.suite import Settings
 
+# Before torch is imported: two of xdist's workers with two threads each would only wait for one another.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 REPOSITORY = Path(__file__).parents[1]
 FAKES = Path(__file__).with_name("fakes")
 

@@ -25,7 +25,6 @@ def test_an_unrelated_project_pays_nothing_and_keeps_its_own_names(pytester):
 
 
 def test_pytests_own_process_never_imports_torch_while_gating(project):
-    tests = project.root / "benchmarks" / "test_detectors.py"
-    tests.write_text(f"{tests.read_text()}\n    import sys\n    assert 'torch' not in sys.modules\n")
-    project.suite("time_budget = 1")
-    project.pytester.runpytest_subprocess("benchmarks", "--detcheck-save=new").assert_outcomes(passed=2)
+    project.pytester.makeconftest("import sys\ndef pytest_unconfigure():\n    print('torch:', 'torch' in sys.modules)")
+    run = project.pytester.runpytest_subprocess("benchmarks", "--detcheck-pictures=pictures")
+    run.stdout.fnmatch_lines(["speed squares-b2-cpu * ms *", "accuracy squares-b2-cpu * mAP *", "torch: False"])

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -16,8 +17,18 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"detcheck {version('detcheck')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _print_any_name() -> None:
+def _start(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show it and exit.")] = False,
+) -> None:
     # A pipe on Windows takes only one code page.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

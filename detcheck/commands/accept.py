@@ -12,7 +12,7 @@ from rich.console import Console
 from detcheck.errors import DetcheckError
 from detcheck.files import read_bytes
 from detcheck.report.explain import crept
-from detcheck.report.results import AccuracyResult, ErrorResult, SpeedResult, label
+from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult, label
 from detcheck.report.run import Run, read_run, results_of
 from detcheck.report.scores import table
 from detcheck.report.terminal import verdict_row, wide_console
@@ -53,6 +53,10 @@ def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: 
     usable = [each for each in chosen if each.acceptable and not isinstance(each, ErrorResult)]
     if not (usable or choice.remove_orphans) and any(run.reference for run in runs):
         raise DetcheckError("A side-by-side run measures no baselines. Run once without --detcheck-against.")
+    if not store.folder.is_dir() and any(each.replaces for each in usable):
+        raise DetcheckError(
+            f"There is no {store.folder} here. Run this in pytest's root directory, or give --baselines."
+        )
     updates = _updates(store, usable, choice)
     orphans = _orphans(store, runs) if choice.remove_orphans else []
     console = wide_console(chosen)
@@ -68,14 +72,8 @@ def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: 
             store.save(each.slot, each.baseline, packed)
         for model in orphans:
             store.remove(model)
-    _conclude(
-        console,
-        store,
-        len(updates),
-        orphans,
-        [each for each in chosen if not (each.acceptable or each.is_green)],
-        dry_run,
-    )
+    refused = [each for each in chosen if not (each.acceptable or each.is_green)]
+    _conclude(console, store, len(updates), orphans, refused, dry_run)
 
 
 def _recorded_folder(runs: Sequence[Run]) -> Path:
@@ -97,7 +95,7 @@ def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[
     if stale := [each for each in updates.values() if each.slot.digest != each.result.replaces]:
         raise DetcheckError(
             f"These baselines have changed since the run: {listing([str(each.slot.source) for each in stale], 4)}.\n"
-            "Nothing was accepted. Run it again from the present baselines, and from pytest's root directory."
+            "Nothing was accepted. Measure again, against the present ones."
         )
     for each in updates.values():
         for found in anchors.creep(each.baseline):
@@ -117,7 +115,8 @@ def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
     old, seen = slot.baseline, slot.digest == result.replaces
     accepted = old is not None and not seen and msgspec.structs.replace(old, anchors=new.anchors) == new
     measures = old is None or not (accepted or (result.verdict == Verdict.PASS and not choice.passing_too))
-    what = ["new" if old is None else "measurements"] * measures
+    alone = ", for this hardware alone" * (slot.target != slot.source)
+    what = ["new" if old is None else f"measurements{alone}"] * measures
     if old is not None and not measures:  # taking every passing run's numbers would only add noise
         what += ["budgets"] * (bool(old.budgets) and old.budgets != new.budgets)
         slot, new = Slot(old, slot.source, slot.source), msgspec.structs.replace(old, budgets=new.budgets)
@@ -151,7 +150,7 @@ def _orphans(store: Store, runs: Sequence[Run]) -> list[str]:
 
 
 def _conclude(
-    console: Console, store: Store, updates: int, orphans: Sequence[str], refused: Sequence[Any], dry_run: bool
+    console: Console, store: Store, updates: int, orphans: Sequence[str], refused: Sequence[AnyResult], dry_run: bool
 ) -> None:
     lines = [f"{'Would write' if dry_run else 'Wrote'} {counted(updates, 'baseline')} in {store.folder}."]
     if orphans:

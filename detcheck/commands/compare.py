@@ -76,6 +76,8 @@ def compare(first: str, second: str, baselines: Path, as_json: bool) -> bool:
         return regressed
     for (old, new), own in tables.items():
         caption = "Below 1, B is faster." + " Times on different machines are not judged." * (old != new)
+        described = {each.machine: each.hardware for each in (*before, *after)}
+        caption += "".join(f" {name}: {described[name].summary}." for name in dict.fromkeys((old, new)))
         caption += f" {ratios.LEGEND}" * any(row.unlike_the_rest for row in own)
         wide_console(before).print(
             table(f"A is {first}, on {old}. B is {second}, on {new}.", HEADERS, map(Row.cells, own), caption), ""

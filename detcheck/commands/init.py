@@ -14,7 +14,7 @@ batch_sizes = [1]
 max_slowdown = 0.05 # a share of the baseline's time
 max_map_drop = 0.3  # AP points, on the 0-100 scale
 
-# It is bundled, so that the gate runs at once. Replace it with your own.
+# It is bundled, so that the gate runs at once. Put your own in its place, and delete baselines/tiny.
 [models.tiny]
 source = "python:detcheck.models.tiny:TinyDetector"
 
@@ -38,6 +38,7 @@ import pytest{late}
 def pytest_addoption_detcheck(parser):
     parser.addoption("--gpu", action="store_const", const="cuda", dest="detcheck_device", help="gate on every GPU")
 """
+ROOT_MARKS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 INSTEAD = "For GPUs, use --detcheck-device=cuda."
 
 
@@ -48,6 +49,8 @@ def init(root: Path) -> None:
     print(_create(folder / "suite.toml", SUITE))
     print(_create(folder / "test_detectors.py", TESTS))
     print(_add_option(root))
+    if not any((each / name).exists() for each in (root.resolve(), *root.resolve().parents) for name in ROOT_MARKS):
+        print(_create(root / "pytest.ini", "# It marks the project's root, wherever pytest is started.\n[pytest]\n"))
     print("\nNext: pytest benchmarks --detcheck-save=new")
 
 

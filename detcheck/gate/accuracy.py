@@ -66,11 +66,12 @@ class AccuracyGate:
             outcome = self._against_stored(stored := Stored(session, slot, as_variant.verdict.passes))
         else:
             outcome = self._side_by_side(self._reference)
-        advice = advise(session, outcome.verdict, self._command, stored)
+        has_signal = self._has_signal()  # without one, no advice to save would work
+        advice = advise(session, outcome.verdict, self._command, stored) if has_signal else []
         join_into(outcome, as_variant)
         fields: dict[str, Any] = {"measured": self._record(self._now, self._pass, self._crowded)}
         if stored:
-            fields = stored.fields(outcome.verdict, accuracy_budgets(case.model.settings), self._has_signal())
+            fields = stored.fields(outcome.verdict, accuracy_budgets(case.model.settings), has_signal)
         with_pictures = bool(session.options.pictures or session.options.json)
         result = describe(
             case, self._pass, self._now, self._crowded, outcome, with_pictures, session.identity(case) | fields
@@ -90,7 +91,7 @@ class AccuracyGate:
         slot, name = stored.slot, stored.slot.baseline and stored.slot.baseline.detections
         kept = detections.load(slot.source.with_name(name)) if name else None
         if refused := stored.refusal(self._case, self._protocol, self._command):
-            outcome = Outcome(**vars(refused))
+            outcome = Outcome(refused.verdict, refused.lines)
             changes = {} if kept is None else kept.changes_in_data(self._dataset)
             outcome.lines += [f"{kind}: {listing(names)}." for kind, names in changes.items()]
         else:
@@ -99,10 +100,8 @@ class AccuracyGate:
                 slot.baseline, self._scored(kept.detections(self._dataset.truth)) if kept else None
             )
         self._require_signal(stored.saving or outcome.verdict.passes)
-        notes, measured = (
-            self._notes_on_saving(slot) if stored.saving else [],
-            self._record(self._now, self._pass, self._crowded),
-        )
+        notes = self._notes_on_saving(slot) if stored.saving else []
+        measured = self._record(self._now, self._pass, self._crowded)
         packed = None
         if self._case.model.settings.keep_detections:
             packed = detections.pack(self._pass.detections, self._dataset)
@@ -131,13 +130,9 @@ class AccuracyGate:
         """`earlier` is missing where the baseline keeps no detections."""
         scores, now, old = before.as_scores(), self._now.boxes, earlier.boxes if earlier else None
         verdict, collapsed = judge_accuracy(scores, now.scores, now.objects_by_class, self._budget)
-        outcome = Outcome(
-            verdict,
-            [],
-            before,
-            old,
-            compare(old, now) if old and old.matches.detections != now.matches.detections else None,
-        )
+        outcome = Outcome(verdict, before=before, earlier=old)
+        if old and old.matches.detections != now.matches.detections:
+            outcome.comparison = compare(old, now)
         if verdict != Verdict.PASS:
             outcome.lines += say.headline(scores, now, self._budget, collapsed)
         if verdict == Verdict.REGRESSED:

@@ -39,6 +39,11 @@ class Case:
 
 class Catalogue:
     def __init__(self, options: Options) -> None:
+        if not options.suite.exists():
+            raise DetcheckError(
+                f"There is no suite at {options.suite}. pytest took {options.root} for the project's root.\n"
+                "Start it there, name the file with --detcheck-suite=FILE, or write one with `detcheck init`."
+            )
         self.options, self.models = options, load_suite(options.suite)
         self._device_error: DetcheckError | None = None
         try:

@@ -97,6 +97,6 @@ class CrowdCheck:
     def _incomparable(self, before: CrowdScores | UnsetType) -> str:
         if before is UNSET or any(before.scores.get(name) is None for name in self.scenes.headlines):
             return "The baseline holds no miss rates of these subsets."
-        return "The baseline's miss rates are of another class, or other visible or ignored boxes." * (
-            before.subsets != self.scenes.digest
-        )
+        if before.subsets != self.scenes.digest:
+            return "The baseline's miss rates are of another class, or other visible or ignored boxes."
+        return ""

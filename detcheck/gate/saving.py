@@ -48,15 +48,13 @@ class Stored(Generic[B]):
     def settle(self, outcome: Finding, measured: B, change: Change | None = None, packed: bytes | None = None) -> None:
         """Hold what was measured to the anchors, and save it if that was asked for."""
         old = self.slot.baseline
-        self.measured = judged = carried = anchors.carried(old, measured, change.estimate if change else 0)
-        # A baseline for this hardware alone is a new one, and leaves the shared one's anchor where it is.
-        if self.slot.target != self.slot.source or (self.saving and self.session.options.reset_anchor):
-            self.measured = anchors.reset(measured)
-            judged = self.measured if self.saving else judged
+        self.measured = judged = anchors.carried(old, measured, change.estimate if change else 0)
+        if self.saving and self.session.options.reset_anchor:
+            self.measured = judged = anchors.reset(measured)
         elif change and not self.saving:  # noise alone must not tip a baseline that stands near its total budget
             judged = anchors.carried(old, measured, change.low)
         if past := {each.name for each in anchors.creep(judged)}:
-            lines = [crept(each) for each in anchors.creep(carried) if each.name in past]
+            lines = [crept(each) for each in anchors.creep(self.measured) if each.name in past]
             outcome.join(Finding(Verdict.REGRESSED, lines + ["Nothing was saved."] * self.saving))
         elif self.saving:
             self.session.store.save(self.slot, self.measured, packed)
@@ -88,8 +86,6 @@ def advise(session: Session, verdict: Verdict, command: str, stored: Stored[B] |
         given = {"against": options.against, "against-python": options.against_python, "save": options.save}
         flags = [shlex.quote(f"--detcheck-{name}={value}") for name, value in given.items() if value]
         if verdict == Verdict.REGRESSED and options.against:
-            lines.append(
-                f"If this is intended, first merge a looser budget into {options.against}, whose own also holds."
-            )
+            lines.append(f"The budget of {options.against} holds too. If this is intended, loosen it there first.")
         lines.append(f"To measure this case again: {' '.join([command, *flags])}")
     return lines

@@ -44,6 +44,9 @@ class Session:
         location = written if isinstance(written, Path) else SAMPLE if written == "sample" else model.path(written)
         key = location, None if location == SAMPLE else model.settings.split, model.settings.images
         if key not in self._datasets:
+            if not location.exists():
+                hint = " A path in the suite is relative to the suite's file." * (self.options.data is None)
+                raise DetcheckError(f"There is no data at {location}.{hint}")
             self._datasets[key] = open_dataset(*key)
         return self._datasets[key]
 

@@ -1,6 +1,6 @@
 """The speed gate for one case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -109,24 +109,26 @@ class SpeedGate:
         return self._explained(decision, before, reference[0].under_test | self._machine)
 
     def _against_stored(self, stored: Stored[SpeedBaseline]) -> _Outcome:
-        case, baseline, keeps_run = self._case, stored.slot.baseline, self._session.options.json is not None
-        refused = stored.refusal(case, self._protocol, self._command)
-        if refused and baseline is None and self._elsewhere:
-            others = listing(list(self._elsewhere))
-            refused.lines.insert(1, f"Times do not carry over from other hardware. This case has them for: {others}.")
-        if stored.saving or (refused and (keeps_run or (baseline is None and self._elsewhere))):
-            evidence = self._evidence(SAVING_SHARE * (case.model.settings.time_budget or DEFAULT_SECONDS), 0)
-            gather_baseline(evidence, self._tolerances["mean"])
-            decision: Callable[[Compare], Decision] = partial(judge, evidence.drawn, tolerances=self._tolerances)
-        else:
-            evidence = self._evidence(0, 0) if refused else self._evidence_to_decide()
-            decision = partial(self._decide, evidence)
-        if refused or baseline is None:
+        baseline, keeps_run = stored.slot.baseline, self._session.options.json is not None
+        new_hardware = baseline is None and bool(self._elsewhere)
+        if refused := stored.refusal(self._case, self._protocol, self._command):
+            outcome = _Outcome(refused.verdict, refused.lines)
+            if new_hardware:
+                others = listing(list(self._elsewhere))
+                outcome.lines.insert(
+                    1, f"Times do not carry over from other hardware. This case has them for: {others}."
+                )
+            evidence = self._gathered() if stored.saving or keeps_run or new_hardware else self._evidence(0, 0)
             evidence.draw_up_to(1)  # for the tables, and to find a model that cannot run at all
-            outcome = _Outcome(**vars(refused))
         else:
-            outcome = self._explained_stored(decision(partial(self._stored_change, baseline)), baseline)
-            evidence.draw_up_to(MIN_BASELINE_TRIALS * keeps_run)
+            assert baseline is not None
+            compare = partial(self._stored_change, baseline)
+            evidence = self._gathered() if stored.saving else self._evidence_to_decide()
+            decision = (
+                judge(evidence.drawn, compare, self._tolerances) if stored.saving else self._decide(evidence, compare)
+            )
+            outcome = self._explained_stored(decision, baseline)
+            evidence.draw_up_to(MIN_BASELINE_TRIALS * keeps_run)  # so that the run can be accepted
         if stored.saving and len(evidence.drawn) < MIN_BASELINE_TRIALS:
             return _Outcome(Verdict.INCONCLUSIVE, ["Nothing was saved."])
         if len(evidence.drawn) >= LOOKS[0]:
@@ -134,6 +136,12 @@ class SpeedGate:
         if outcome.verdict == Verdict.RECORDED:
             outcome.lines.append(explain.resolved(evidence.drawn, self._tolerances["mean"]))
         return outcome
+
+    def _gathered(self) -> Budgeted:
+        """With as many trials as a baseline needs."""
+        evidence = self._evidence(SAVING_SHARE * (self._case.model.settings.time_budget or DEFAULT_SECONDS), 0)
+        gather_baseline(evidence, self._tolerances["mean"])
+        return evidence
 
     def _as_baseline(self, trials: list[Trial]) -> SpeedBaseline:
         return SpeedBaseline(

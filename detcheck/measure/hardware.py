@@ -13,6 +13,7 @@ import cpuinfo
 import msgspec
 
 from detcheck.errors import DetcheckError
+from detcheck.text import counted
 
 # Asked in a process of its own, because pytest's never opens CUDA.
 LIST_GPUS = """
@@ -50,6 +51,10 @@ class Hardware(msgspec.Struct, frozen=True):
     @property
     def accuracy_key(self) -> str:
         return self._key(self.cpu)
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(filter(None, (self.gpu, self.cpu, counted(self.threads, "thread"))))
 
     def is_named(self, words: str) -> bool:
         """Whether these whole words are in the name of the runner, or of the processor that runs the model."""

@@ -17,6 +17,7 @@ from detcheck.measure.worker.service import Service
 from detcheck.models.spec import Conversion, ModelSpec
 from detcheck.suite import Model, Settings
 
+SHOWN_CLASSES = 10
 CONTROL = "python:detcheck.measure.worker.control:Control"
 
 
@@ -61,6 +62,8 @@ class Side:
         written = {"source": settings.source, "threads": settings.threads, **self.model.factory_options}
         written |= {f"class_map {old}": new for old, new in settings.class_map.items()}
         written |= {key: value for key in ("precision", "compile", "export") if (value := getattr(settings, key))}
+        if classes := self.model.classes:
+            written["classes"] = ", ".join(classes) if len(classes) <= SHOWN_CLASSES else digest(repr(classes).encode())
         if self.conversion is not None and (images := self.conversion.calibration):
             content = digest(*(read_bytes(Path(each.path)) for each in images))
             written["calibration"] = f"{self.conversion.percentile or 'max'} on {len(images)} images, {content}"

@@ -12,6 +12,7 @@ from detcheck.metrics.scores import Evaluation, evaluate
 
 SUSPICIOUS_MAP = 0.15  # below it, a cause is worth looking for even with no earlier run
 TRIED_IMAGES = 200
+NOTICEABLE_PIXELS = 0.25
 MIN_GAIN = 0.02
 MIN_RELATIVE_GAIN = 0.2
 MAX_FRACTION = 2  # no pixel coordinates stay under it
@@ -45,7 +46,34 @@ RESIZES: Mapping[str, Callable[[Floats], Floats]] = {
 
 def likely_causes(now: Evaluation, reported: Reported, before: Evaluation | None = None) -> list[str]:
     found = [_mistake(now.matches.truth, reported), None if before is None else _raised_threshold(before, now)]
+    if before is not None and not any(found) and now.matches.detections.masks is None:
+        found.append(_looser_boxes(before, now))
     return [cause for cause in found if cause]
+
+
+def _looser_boxes(before: Evaluation, now: Evaluation) -> str | None:
+    """If most of the loss lies above the lowest IoU threshold."""
+    old, new = before.scores.summary.get("AP50"), now.scores.summary.get("AP50")
+    if (
+        not (old and new)
+        or old - new >= (before.scores.mAP - now.scores.mAP) / 3
+        or now.scores.mAP >= before.scores.mAP
+    ):
+        return None
+    across, down, wider, taller = (_typical_error(now) - _typical_error(before)).tolist()
+    moved = f" Typically, their centres moved by ({across:+z.1f}, {down:+z.1f}) and their sizes by ({wider:+z.1f}, {taller:+z.1f}) pixels."
+    fit = f"The same objects are found, but the boxes fit less well: AP50 went only from {100 * old:.2f} to {100 * new:.2f}."
+    return fit + moved * (max(map(abs, (across, down, wider, taller))) >= NOTICEABLE_PIXELS)
+
+
+def _typical_error(run: Evaluation) -> Floats:
+    """Of the true positives' centres and sizes."""
+    table = run.matches.table
+    hits = table.hit[0] & 1 > 0
+    error = run.matches.detections.xywh[table.detection[hits]] - run.matches.truth.xywh[table.partner[hits]]
+    error[:, :2] += error[:, 2:] / 2
+    typical: Floats = np.median(error, axis=0)
+    return typical
 
 
 def _raised_threshold(before: Evaluation, now: Evaluation) -> str | None:

@@ -16,8 +16,8 @@ from detcheck.models.spec import Factory
 try:
     import timm  # noqa: F401  (most backbones need it, and here its import is paid once for all processes)
     from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection, PreTrainedModel
-except ModuleNotFoundError as error:
-    raise DetcheckError(f"hf: models need {error.name}. Install it: pip install transformers timm") from None
+except ModuleNotFoundError:
+    raise DetcheckError("hf: models need the `hf` extra: pip install transformers timm") from None
 
 REPORTING: dict[str, Any] = {"output_loading_info": True, "ignore_mismatched_sizes": True}  # so that they can be named
 

@@ -79,7 +79,8 @@ def details(before: Scores, after: Scores, comparison: Comparison | None) -> Ite
         return
     errors = sorted(comparison.errors.items(), key=lambda each: -each[1].growth)
     lost = (f"{kind} {points(each.before.ap_lost)} -> {points(each.after.ap_lost)}" for kind, each in errors)
-    yield f"AP lost to each kind of error, at IoU {comparison.error_iou:g}: {', '.join(lost)}."
+    if any(max(each.before.ap_lost, each.after.ap_lost) >= VISIBLE for _, each in errors):
+        yield f"AP lost to each kind of error, at IoU {comparison.error_iou:g}: {', '.join(lost)}."
     if comparison.changed_images:
         yield "Images that changed most:"
         yield from map(_image, comparison.changed_images[:MOST_NAMED])
@@ -94,7 +95,8 @@ def too_small(now: Evaluation, budget: float) -> Iterator[str]:
     if 100 * cost > budget:
         yield (
             f"The data is too small for a budget of {budget:g}: missing one more {name}, of "
-            f"{counted(now.objects_by_class[name], 'object')}, can cost {points(cost)} points."
+            f"{counted(now.objects_by_class[name], 'object')}, can cost {points(cost)} points. Add images, or "
+            "raise `max_map_drop` if other hardware is to share this baseline."
         )
 
 

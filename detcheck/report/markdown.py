@@ -39,6 +39,6 @@ def _text(words: str) -> str:
     """Nothing in it becomes markup. GitHub links addresses and mentions even when escaped, so those become code."""
     pieces = re.split(r"([^\s`|\\]*(?:://|www\.|@|#\d)[^\s`|\\]*)", " ".join(words.split())[:2000])
     return "".join(
-        f"`{each}`" if at % 2 else re.sub(r"[\\`*_\[\]<>|&~$#!:]|^[-+]|(?<=^\d)\.", r"\\\g<0>", each)
+        f"`{each}`" if at % 2 else re.sub(r"[\\`*_\[\]<>|&~$#!]|:(?=[a-z_+-]+:)|^[-+]|(?<=^\d)\.", r"\\\g<0>", each)
         for at, each in enumerate(pieces)
     )

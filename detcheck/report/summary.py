@@ -103,9 +103,19 @@ class Summary:
     @property
     def origins(self) -> list[str]:
         def origin(run: Run) -> str:
+            commit, _, edited = (run.commit or "").partition("+")
             against = f"against {run.reference}" if run.reference else "against stored baselines"
             return (
-                ", ".join(filter(None, [run.started, run.commit and f"commit {run.commit}", against]))
+                ", ".join(
+                    filter(
+                        None,
+                        [
+                            run.started,
+                            commit and f"commit {commit}" + " with uncommitted changes" * bool(edited),
+                            against,
+                        ],
+                    )
+                )
                 if run.started
                 else "stored baselines"
             )

@@ -123,7 +123,12 @@ def _breakdown(results: Sequence[SpeedResult]) -> Table:
         "peak MiB": "peak_mib",
     }
     rows = ([each.shown_name, *_cells(each.figures, list(columns.values()))] for each in results)
-    return table("Start-up, stages and memory; ms unless marked", ["case", *columns], rows)
+    return table(
+        "Start-up, stages and memory; ms unless marked",
+        ["case", *columns],
+        rows,
+        "Stages are timed apart, and need not add up to a call.",
+    )
 
 
 def _cells(figures: SpeedFigures, names: Sequence[str]) -> list[str]:
@@ -137,7 +142,8 @@ def verdict_row(result: AnyResult) -> list[str]:
         baseline = baseline if result.baseline_ms is None else f"{number(result.baseline_ms)} ms"
         if result.change is not None:
             change, machine = interval(result.change), result.change.machine or 0
-            change += f", machine {machine:+.0%}" if abs(machine) >= NOTABLE_MACHINE_CHANGE else ""
+            if abs(machine) >= NOTABLE_MACHINE_CHANGE:
+                change += f", machine {machine:+.0%}" + " left in" * (not result.change.corrected)
     elif isinstance(result, AccuracyResult):
         now = f"{points(result.scores['mAP'])} mAP"
         if result.baseline_map is not None:

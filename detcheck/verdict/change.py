@@ -34,6 +34,7 @@ class Change:
     low: float
     high: float
     machine: float | None = None  # the control's own change, where there is one
+    corrected: bool = True  # whether that was taken out
     leeway: float = 0.0  # what other programs could explain: the extra share of the time that they took
 
 
@@ -67,7 +68,7 @@ def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Stat
         return fitted
     # The control excuses nothing here, but a faster one still means that slower code cannot be ruled out.
     raw = at(0.0)
-    return replace(raw, high=max(raw.high, fitted.high))
+    return replace(raw, high=max(raw.high, fitted.high), corrected=False)
 
 
 def baseline_error(trials: Sequence[Trial]) -> float:

@@ -46,7 +46,10 @@ def test_growing_memory_regresses_where_it_has_a_budget(recorded):
     recorded.run(only="speed").assert_red("regressed", "Peak memory grew")
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("shifted", "Classes that fell most"), ("nothing", "no detections")])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("shifted", "centres moved by (+3.0, +3.0) and their sizes by (+0.0, +0.0)"), ("nothing", "no detections")],
+)
 def test_worse_boxes_regress(recorded, fault, cause):
     recorded.suite(fault=fault)
     recorded.run(only="accuracy").assert_red("regressed", "mAP fell from 100.00", cause)
@@ -92,6 +95,13 @@ def test_other_deaths_are_named(project, fault, cause):
 def test_a_model_that_cannot_be_used_says_why(project, source, lines, cause):
     project.suite(lines, source=source)
     project.run(only="accuracy").assert_red("error", cause)
+
+
+def test_swapped_classes_are_among_what_changed_and_no_save_is_advised(recorded):
+    recorded.suite('classes = ["green", "red"]')
+    run = recorded.run(only="accuracy")
+    run.assert_red("regressed", "classes: none -> green, red")
+    assert "--detcheck-save" not in run.output
 
 
 def test_a_missing_baseline_fails_and_the_advice_records_it(project):

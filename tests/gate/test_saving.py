@@ -27,7 +27,9 @@ def test_other_hardware_shares_the_accuracy_baseline_and_never_replaces_it(recor
     run = recorded.run("--detcheck-hardware=Runner B")
     assert run.verdicts == {"test_speed[squares-b2-cpu]": "no-baseline", "test_accuracy[squares-b2-cpu]": "pass"}
     recorded.suite(fault="shifted")
-    recorded.run("--detcheck-hardware=Runner B", "--detcheck-save=all", only="accuracy").assert_green("recorded")
+    saving = "--detcheck-hardware=Runner B", "--detcheck-save=all"
+    recorded.run(*saving, only="accuracy").assert_red("regressed", "Since its anchor")
+    recorded.run(*saving, "--detcheck-reset-anchor", only="accuracy").assert_green("recorded")
     assert recorded.stored()["accuracy-b2.json"] == shared
     assert "accuracy-b2.runner-b.json" in recorded.stored()
     recorded.run("--detcheck-hardware=Runner B", only="accuracy").assert_green("pass")

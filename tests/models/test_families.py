@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import tomllib
 from importlib.util import find_spec
 from pathlib import Path
@@ -122,6 +123,37 @@ def test_a_family_equals_its_framework_and_goes_through_the_gate(images, project
         timed = [each["extra_info"] for each in json.loads((project.root / "timed.json").read_text())["benchmarks"]]
         assert len(timed) == 2
         assert all(min(each["preprocess_ms"], each["forward_ms"], each["postprocess_ms"]) > 0 for each in timed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (Torchvision, "ssdlite320_mobilenet_v3_large"),
+        (Torchvision, "fasterrcnn_mobilenet_v3_large_fpn"),
+        (Mmdet, "yolox_tiny_8xb8-300e_coco"),
+        (HuggingFace, "RTDetr"),
+    ],
+)
+def test_a_frameworks_model_keeps_its_detections_as_onnx_and_runs_in_bf16_and_int8(images, project, kind, name):
+    torch.manual_seed(0)
+    own = kind(name, project.root, images, 96)
+    annotate(project.root / "own", images, [own.detect([image])[0] for image in images], own.classes)
+    keys = own.keys | {"score_threshold": 0.0, "classes": own.classes, "options": own.options, "data": "../own"}
+    table = "".join(f"{key} = {as_toml(value)}\n" for key, value in keys.items())
+    # Random weights leave scores so close together that any rounding reorders them.
+    rounded = "max_map_drop_from_parent = 100\nprecision ="
+    kinds = {
+        "onnx": 'export = "onnx"\nmax_map_drop_from_parent = 0',
+        "bf16": f'{rounded} "bf16"',
+        "int8": f'{rounded} "int8"',
+    }
+    variants = "".join(f'[models.{each}]\nparent = "plain"\n{lines}\n' for each, lines in kinds.items())
+    project.suite(f"batch_sizes = [1]\n{table}{variants}", name="plain", source=own.source)
+    run = project.run(only="accuracy")
+    run.assert_red("no-baseline")
+    plain, quantised = re.search(r"int8-b1-cpu +plain .* ([\d.]+) -> ([\d.]+)\n", run.output).groups()
+    assert float(quantised) < float(plain)
 
 
 def test_the_study_suite_holds_the_studys_models(real_data):

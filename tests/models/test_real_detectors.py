@@ -50,3 +50,26 @@ def test_detr_scores_as_published_on_real_images_and_regresses_when_fed_bgr(proj
     )
     project.suite(settings, name="detr", source="python:bgr:Bgr")
     project.run(data, only="accuracy").assert_red("regressed", "mAP fell from 40.")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_a_users_export_of_detr_scores_as_detr_at_both_batch_sizes(project, real_data):
+    import torch
+    from transformers import AutoModelForObjectDetection
+
+    network, example = (
+        AutoModelForObjectDetection.from_pretrained(DETR),
+        (torch.zeros(2, 3, 64, 96), torch.ones(2, 64, 96).long()),
+    )
+    names = {"input_names": ["pixel_values", "pixel_mask"], "output_names": ["logits", "pred_boxes"]}
+    axes = {"pixel_values": [0, 2, 3], "pixel_mask": [0, 1, 2]}
+    torch.onnx.export(network, example, project.root / "detr.onnx", dynamo=False, dynamic_axes=axes, **names)
+    shared = "images = 40\ninput_size = 320\nbatch_sizes = [1, 2]"
+    declared = 'outputs = "detr", resize = "shortest", mean = [0.485, 0.456, 0.406], std = [0.229, 0.224, 0.225]'
+    graph = (
+        f'[models.graph]\nparent = "detr"\nsource = "onnx:../detr.onnx"\nclasses = "coco91"\noptions = {{ {declared} }}'
+    )
+    project.suite(f"{shared}\n{graph}\n{shared}", name="detr", source=f"hf:{DETR}")
+    run = project.run(f"--detcheck-data={real_data / 'coco130'}", "--detcheck-save=new", "-k", "graph", only="accuracy")
+    run.assert_green("recorded")

@@ -36,6 +36,7 @@ def saved(tmp_path_factory):
             torch.nn.init.zeros_(head[-1].bias)
         settle_statistics(model.model.eval(), lambda model=model: model.model(batch.permute(0, 3, 1, 2) / 255))
         torch.save({"model": model.model, "train_args": {}}, folder / f"{name}.pt")
+    Path(YOLO(folder / "yolo11n.pt").export(format="onnx", dynamic=True, simplify=False)).rename(folder / "any.onnx")
     YOLO(folder / "yolo11n.pt").export(format="onnx", imgsz=SIZE, simplify=False)
     YOLO(folder / "yolo11n-seg.pt")(photographs()[0], verbose=False)  # so that pytester sees no first import
 
@@ -82,3 +83,15 @@ def test_the_onnx_source_reads_an_export_as_ultralytics_does(saved):
         alike = np.isclose(found["boxes"][:, None], boxes, atol=0.5).all(axis=2)
         alike &= np.isclose(own[:, None], theirs, atol=1e-4).all(axis=2)
         assert len(own) == len(theirs) == alike.any(axis=0).sum() == alike.any(axis=1).sum()
+
+
+def test_the_onnx_source_goes_through_the_gate_at_both_batch_sizes(saved, project):
+    (folder, predict), images = saved, photographs()
+    annotate(
+        project.root / "own", images, [predict("yolo11n.onnx", [each])[0] for each in images], list(map(str, range(80)))
+    )
+    keys = f'data = "../own"\nbatch_sizes = [1, 2]\ninput_size = {SIZE}'
+    project.suite(
+        keys, source=f"onnx:{folder.as_posix()}/any.onnx", outputs="yolo", resize="letterbox", resizer="opencv"
+    )
+    project.run("--detcheck-save=new").assert_green("recorded")

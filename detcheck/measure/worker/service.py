@@ -1,5 +1,6 @@
 """The requests that a worker answers. Replies hold no NumPy objects, whose pickles differ between versions."""
 
+import numbers
 import random
 import sys
 import time
@@ -66,7 +67,9 @@ class Service:
         self._module = getattr(self._detector, "module", self._detector)
         self._classes = class_names(self._detector, spec)
         _seed()
-        return Loaded(self._classes, self._import_s, lap.ms / 1000, described(self._detector, "published"))
+        stated = described(self._detector, "published").items()
+        published = {str(kind): float(ap) for kind, ap in stated if isinstance(ap, numbers.Real)}
+        return Loaded(self._classes, self._import_s, lap.ms / 1000, published)
 
     def convert(self, spec: ModelSpec, examples: list[ImageFile], device: str) -> None:
         """Make the graphs that later processes of this spec open."""
