@@ -60,10 +60,14 @@ def _looser_boxes(before: Evaluation, now: Evaluation) -> str | None:
         or now.scores.mAP >= before.scores.mAP
     ):
         return None
-    across, down, wider, taller = (_typical_error(now) - _typical_error(before)).tolist()
-    moved = f" Typically, their centres moved by ({across:+z.1f}, {down:+z.1f}) and their sizes by ({wider:+z.1f}, {taller:+z.1f}) pixels."
-    fit = f"The same objects are found, but the boxes fit less well: AP50 went only from {100 * old:.2f} to {100 * new:.2f}."
-    return fit + moved * (max(map(abs, (across, down, wider, taller))) >= NOTICEABLE_PIXELS)
+    cause = (
+        f"The same objects are found, but the boxes fit less well: AP50 went from {100 * old:.2f} to {100 * new:.2f}."
+    )
+    shift = _typical_error(now) - _typical_error(before)
+    if np.abs(shift).max() < NOTICEABLE_PIXELS:
+        return cause
+    centres, sizes = (f"({across:+z.1f}, {down:+z.1f})" for across, down in shift.reshape(2, 2).tolist())
+    return f"{cause} Typically, their centres moved by {centres} and their sizes by {sizes} pixels."
 
 
 def _typical_error(run: Evaluation) -> Floats:
