@@ -9,11 +9,14 @@ from xml.etree import ElementTree
 import coco_scenes
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 # pytester forgets the modules that a run imports, and compiled ones cannot be imported twice.
+import detcheck.commands.compare
 import detcheck.gate.contracts
 import detcheck.gate.fixture
 import detcheck.gate.recorder  # noqa: F401
+from detcheck.cli import app
 from detcheck.measure.side import Side
 from detcheck.metrics.comparison import compare
 from detcheck.suite import Settings
@@ -82,6 +85,13 @@ class Project:
         coco = json.loads(self.annotations.read_text())
         edit(coco)
         self.annotations.write_text(json.dumps(coco))
+
+    def regressed_in(self, run="run.json"):
+        """What `detcheck compare` finds between the baselines and a run's only case."""
+        done = CliRunner().invoke(app, ["compare", str(self.baselines), run, "--json"], catch_exceptions=False)
+        (case,) = json.loads(done.stdout)["cases"]
+        assert done.exit_code == bool(case["regressed_in"])
+        return case["regressed_in"]
 
     def stored(self):
         return {path.name: path.read_bytes() for path in self.baselines.glob("*/*")}

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -108,7 +109,8 @@ def test_a_stopped_run_keeps_its_results_and_leaves_no_worker_or_checkout(projec
         f"--detcheck-json={run}",
     ]
     variables = os.environ | {"TMPDIR": str(temporary), "DETCHECK_LOCKS": str(tmp_path / "locks")}
-    with psutil.Popen(command, cwd=root, env=variables, start_new_session=True) as running:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs inherit it as ignored
+    with psutil.Popen(command, cwd=root, env=variables, start_new_session=True, preexec_fn=heed) as running:
         while True:
             assert running.poll() is None
             with contextlib.suppress(FileNotFoundError):

@@ -79,6 +79,8 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         (f"{MODEL}precision = 'int8'\ncompile = true", "ONNX Runtime"),
         (f"{MODEL}precision = 'fp16'\nexport = 'onnx'", "not in fp16"),
         ('[models.a]\nsource = "onnx:a.onnx"\nweights = "b.pt"', "finished graph"),
+        *((f"{MODEL}{key} = ''", f"length >= 1 - at `{key}`") for key in ("data", "weights", "calibration_data")),
+        (f"{MODEL}files = ['']", "length >= 1 - at `files"),
         ("[models.a]", "source"),
         ('[models.a]\nsource = "python:m.py"', "python:MODULE:FACTORY"),
         ('[models."../up"]\nsource = "hf:x"', "also a folder's"),

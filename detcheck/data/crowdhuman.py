@@ -1,5 +1,6 @@
 """The reader for CrowdHuman's .odgt files: one JSON object for each image, a line each."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,7 +48,7 @@ def splits(folder: Path) -> dict[str, Path]:
 
 def read_lines(path: Path, kind: type[Line]) -> list[Line]:
     records, decoder = [], msgspec.json.Decoder(kind, strict=False)
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), start=1):
         try:
             records += [decoder.decode(line)] if line.strip() else []
         except (msgspec.DecodeError, RecursionError) as error:

@@ -163,6 +163,7 @@ class AccuracyGate:
             scores=scores.summary,
             ap_by_class=scores.ap_by_class,
             recall_by_class=scores.recall_by_class,
+            objects_by_class=run.boxes.objects_by_class,
             masks=mask_scores(run),
             crowds=crowded.record if crowded else msgspec.UNSET,
         )

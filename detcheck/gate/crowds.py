@@ -12,7 +12,6 @@ from detcheck.gate.finding import Finding
 from detcheck.limits import DEFAULT_RESAMPLES
 from detcheck.measure.candidates import Candidates, Sweep, repulsion
 from detcheck.measure.processes import Servers
-from detcheck.metrics.bootstrap import plain_shifts
 from detcheck.metrics.crowds.scores import ERRORS, CrowdRun, Scenes, crowd_shifts
 from detcheck.metrics.crowds.subsets import SUBSETS, crowd_label
 from detcheck.metrics.crowds.sweep import BEFORE_NMS, sensitivity
@@ -63,9 +62,7 @@ class CrowdCheck:
     ) -> tuple[Finding, say.CrowdResult]:
         if (problem := self._incomparable(before)) or before is UNSET:
             return Finding(Verdict.NOT_COMPARABLE, [problem]), now.result
-        shifts = plain_shifts(before.scores, now.record.scores)
-        if before.nms_thresholds != self.sweep.thresholds:
-            shifts = {name: each for name, each in shifts.items() if not name.startswith("nms_")}
+        shifts = before.shifts_to(now.record)
         old = None if earlier is None else self.scenes.score(earlier)
         if old is not None and old.scores != now.run.scores:
             shifts |= crowd_shifts(old, now.run, DEFAULT_RESAMPLES)

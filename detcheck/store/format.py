@@ -11,6 +11,7 @@ from detcheck.files import read_json
 from detcheck.measure.figures import SpeedFigures
 from detcheck.measure.hardware import Hardware
 from detcheck.measure.speed import Trial
+from detcheck.metrics.bootstrap import Shift, plain_shifts
 from detcheck.metrics.scores import Scores
 from detcheck.verdict.sequential import LOOKS
 
@@ -60,11 +61,17 @@ class CrowdScores(msgspec.Struct, frozen=True, kw_only=True):
     nms_thresholds: tuple[float, ...]
     scores: dict[str, Annotated[float, Meta(ge=0, le=1e6)] | None]
 
+    def shifts_to(self, later: "CrowdScores") -> dict[str, Shift]:
+        """Of the numbers that both measured alike."""
+        shifts, same_sweep = plain_shifts(self.scores, later.scores), self.nms_thresholds == later.nms_thresholds
+        return {name: each for name, each in shifts.items() if same_sweep or not name.startswith("nms_")}
+
 
 class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
     scores: dict[str, Score]
     ap_by_class: dict[str, Score]
     recall_by_class: dict[str, Score] | UnsetType = UNSET
+    objects_by_class: dict[str, Annotated[int, Meta(ge=0, le=10**9)]] | UnsetType = UNSET
     detections: Annotated[str, Meta(pattern=r"^detections-[0-9a-f]+\.npz$")] | None = None
     masks: MaskScores | UnsetType = UNSET
     crowds: CrowdScores | UnsetType = UNSET

@@ -14,6 +14,7 @@ FACTORY_KEYS = ("weights", "precision", "input_size", "score_threshold", "nms_th
 NAME = r"\w([\w.+-]{0,78}[\w+-])?"  # of a model, and so of its folder of baselines
 NMS_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 
+Location = Annotated[str, Meta(min_length=1)]  # an empty one, from a template, would mean the suite's folder
 Count = Annotated[int, Meta(ge=1)]
 BatchSize = Annotated[int, Meta(ge=1, le=4096)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -27,7 +28,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Every key of the suite file. docs/suite.md explains them."""
 
     source: str
-    data: str = "sample"
+    data: Location = "sample"
     split: str | None = None
     images: Count | None = None
     protocol: Literal["coco", "voc", "citypersons"] = "coco"
@@ -62,7 +63,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     min_speedup_over_parent: Ratio | None = None
     max_size_share_of_parent: Annotated[float, Meta(gt=0, le=2)] | None = None
 
-    weights: str | None = None
+    weights: Location | None = None
     precision: Literal["fp32", "fp16", "bf16", "int8"] | None = None
     input_size: Count | None = None
     score_threshold: Fraction | None = None
@@ -75,13 +76,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     calibration: Literal["max", "percentile"] = "max"
     calibration_percentile: Annotated[float, Meta(gt=50, lt=100)] = 99.999
     calibration_images: Annotated[int, Meta(ge=1, le=10_000)] = 32
-    calibration_data: str | None = None
+    calibration_data: Location | None = None
 
-    files: tuple[str, ...] = ()
-    shared_files: tuple[str, ...] = ()
+    files: tuple[Location, ...] = ()
+    shared_files: tuple[Location, ...] = ()
     build: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
 
-    python: str | None = None
+    python: Location | None = None
     threads: Count = 1
     warmup_calls: Annotated[int, Meta(ge=5)] = 5
     time_budget: Seconds | None = None

@@ -40,8 +40,8 @@ def dearest_object(scores: Scores, objects: Mapping[str, int]) -> tuple[float, s
 def _collapsed(before: Scores, now: Scores, name: str, objects: int) -> bool:
     """Rounding can lose one object or swap two ranks, and neither costs more than one object's share."""
     old = before.ap_by_class.get(name) or 0
-    lost = old - (now.ap_by_class[name] or 0)
+    lost = old - (now.ap_by_class.get(name) or 0)
     if objects < MIN_COLLAPSE_OBJECTS or lost < max(COLLAPSE_SHARE * old, MIN_COLLAPSE_AP):
         return False
-    recall_lost = (before.recall_by_class.get(name) or 0) - (now.recall_by_class[name] or 0)
+    recall_lost = (before.recall_by_class.get(name) or 0) - (now.recall_by_class.get(name) or 0)
     return lost > 1 / objects + RECALL_STEP or recall_lost > 1 / objects + ROUNDING

@@ -6,6 +6,7 @@ from detcheck.suite import Settings
 from detcheck.verdict.parent import ParentBudgets
 
 TOTAL_STEPS = 3  # by default, a total budget is this many of the ordinary one
+CROWD_PREFIX = "max_crowd_rise."
 
 Budgets = dict[str, float]
 
@@ -20,7 +21,7 @@ def accuracy_budgets(settings: Settings) -> Budgets:
     budgets = _with_total("map_drop", settings.max_map_drop, settings.max_total_map_drop)
     if settings.gates_crowds:
         budgets |= _with_total("miss_rate_rise", settings.miss_rate_budget, settings.max_total_miss_rate_rise)
-        budgets |= {f"max_crowd_rise.{name}": value for name, value in settings.max_crowd_rise.items()}
+        budgets |= {CROWD_PREFIX + name: value for name, value in settings.max_crowd_rise.items()}
     parent = ParentBudgets.strictest([settings])
     stated = {"max_map_drop_from_parent": parent.max_drop, "min_map_share_of_parent": parent.min_share}
     return budgets | {key: value for key, value in stated.items() if value is not None}

@@ -56,7 +56,7 @@ def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recor
     recorded.suite(fault="shifted", ms=5)
     (run := recorded.run(JSON)).assert_red("regressed", "--detcheck-reset-anchor")
     status, output = detcheck("compare", "old", "run.json")
-    assert (status, len(re.findall("regressed", output))) == (1, 2)
+    assert (status, len(re.findall("regressed(?! in)", output)), "time, mAP" in output) == (1, 2, True)
     before = recorded.stored()
     status, output = detcheck("accept", "run.json")
     assert (status, "add --reset-anchor" in output, recorded.stored()) == (2, True, before)

@@ -39,7 +39,9 @@ def test_a_collapsed_class_fails_inside_the_map_budget(project, keep):
     run = project.run("--detcheck-save=new", only="accuracy")
     assert not re.search("too small|unrepeatable", run.output)
     project.suite(settings, fault="no green")
-    project.run(only="accuracy").assert_red("regressed", "1 class collapsed", "green 100.00 -> 0.00 on 10 objects")
+    run = project.run("--detcheck-json=run.json", only="accuracy")
+    run.assert_red("regressed", "1 class collapsed", "green 100.00 -> 0.00 on 10 objects")
+    assert project.regressed_in() == ["AP of green"]
 
 
 def test_rounding_passes_with_its_interval_also_after_the_classes_were_renumbered(recorded):

@@ -64,7 +64,7 @@ def test_a_stricter_nms_holds_map_but_fails_the_crowd_gate_for_its_missed_occlud
     project.run(only="accuracy").assert_red("not-comparable", "holds no miss rates")
     project.run("--detcheck-save=all", only="accuracy").assert_green("recorded")
     suite('protocol = "citypersons"\nnms_threshold = 0.4')
-    run = project.run("--detcheck-pictures=pictures", only="accuracy")
+    run = project.run("--detcheck-pictures=pictures", "--detcheck-json=run.json", only="accuracy")
     run.assert_red(
         "regressed",
         "The miss rate of `crowd` rose from 7.14 to 35.71",
@@ -73,6 +73,7 @@ def test_a_stricter_nms_holds_map_but_fails_the_crowd_gate_for_its_missed_occlud
         "the same candidates give `crowd` 7.14",
         "nms_threshold: none -> 0.4",
     )
+    assert project.regressed_in() == ["crowd"]
     assert re.search(r"MR-2 crowd( +35.71){3}( +7.14){8} +0.65 +28.57", run.output)
     pictures = {path.name: path for path in (project.root / "pictures" / "people-b2-cpu").iterdir()}
     drawn = {f"{kind}-{rank + 1}-{rank}.jpg" for kind in ("changed", "crowded", "worst") for rank in range(3)}
@@ -90,7 +91,8 @@ def test_boxes_that_stray_before_nms_fail_their_own_budget_though_the_detections
     suite(budget)
     project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
     suite(budget, stray=7)
-    project.run(only="accuracy").assert_red("regressed", "`rep_gt` rose")
+    project.run("--detcheck-json=run.json", only="accuracy").assert_red("regressed", "`rep_gt` rose")
+    assert project.regressed_in() == ["rep_gt"]
 
 
 def test_other_visible_boxes_are_not_comparable_and_an_unknown_budget_is_refused(project, suite):

@@ -37,13 +37,15 @@ def test_a_model_twice_as_slow_regresses_and_the_advice_accepts_it(recorded):
 
 
 def test_a_stall_on_one_call_in_ten_regresses(recorded):
-    recorded.suite(fault="stalls")
-    recorded.run(only="speed").assert_red("regressed", "Some calls stall")
+    recorded.suite("max_p95_slowdown = 0.2", fault="stalls")
+    recorded.run("--detcheck-json=run.json", only="speed").assert_red("regressed", "Some calls stall")
+    assert "p95" in recorded.regressed_in()
 
 
 def test_growing_memory_regresses_where_it_has_a_budget(recorded):
     recorded.suite("max_memory_growth = 0.2", fault="hungry")
-    recorded.run(only="speed").assert_red("regressed", "Peak memory grew")
+    recorded.run("--detcheck-json=run.json", only="speed").assert_red("regressed", "Peak memory grew")
+    assert "memory" in recorded.regressed_in()
 
 
 @pytest.mark.parametrize(

@@ -33,13 +33,15 @@ def test_run_lengths_equal_pycocotools():
 
 
 def test_worse_masks_regress_although_the_boxes_are_the_same(outlined):
-    outlined.run(only="accuracy").assert_green("pass")
+    outlined.run("--detcheck-json=run.json", only="accuracy").assert_green("pass")
+    assert outlined.regressed_in() == []
     outlined.suite(masks="eroded")  # to 14 of 20 rows, which passes five of the ten IoU thresholds
-    outlined.run(only="accuracy").assert_red(
-        "regressed", "Mask mAP fell from 100.00 to 50.00", "masks: whole -> eroded"
-    )
+    run = outlined.run("--detcheck-json=run.json", only="accuracy")
+    run.assert_red("regressed", "Mask mAP fell from 100.00 to 50.00", "masks: whole -> eroded")
+    assert outlined.regressed_in() == ["mask mAP"]
     outlined.suite()
-    outlined.run(only="accuracy").assert_red("regressed", "no longer gives masks")
+    outlined.run("--detcheck-json=run.json", only="accuracy").assert_red("regressed", "no longer gives masks")
+    assert outlined.regressed_in() == ["masks"]
 
 
 def test_gated_masks_cannot_be_dropped_or_redrawn_unseen(outlined):

@@ -220,7 +220,9 @@ def test_one_sweep_keeps_what_nms_keeps_at_each_threshold(seed):
         assert np.flatnonzero(kept >> bit & 1).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize(("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\r\n\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\r\n\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
 def test_crowdhuman_scores_as_the_same_scenes_in_citypersons_format(command, tmp_path, encoding, ending):
     truth, results = streets(1)
     annotated, detected = [], []

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+from detcheck.commands.compare.judging import judge_scores, judge_times
 from detcheck.errors import DetcheckError
-from detcheck.limits import DEFAULT_MAP_DROP, DEFAULT_SLOWDOWN
 from detcheck.measure.hardware import slug
 from detcheck.report import ratios
 from detcheck.report.entries import Entry, entries
@@ -19,12 +19,9 @@ from detcheck.report.scores import number, points, signed, table
 from detcheck.report.terminal import wide_console
 from detcheck.store.folder import Store
 from detcheck.text import listing
-from detcheck.verdict import Verdict
-from detcheck.verdict.accuracy import judge_map
-from detcheck.verdict.change import stored_change
-from detcheck.verdict.sequential import judge_change
+from detcheck.verdict import Verdict, worst
 
-HEADERS = ("model", "batch", "A ms", "B ms", "B / A", "speed", "A mAP", "B mAP", "change", "accuracy")
+HEADERS = ("model", "batch", "A ms", "B ms", "B / A", "speed", "A mAP", "B mAP", "change", "accuracy", "regressed in")
 
 
 @dataclass
@@ -38,16 +35,13 @@ class Row:
     ratio: float | None
     speed: Verdict | None
     accuracy: Verdict | None
+    regressed_in: list[str]
     unlike_the_rest: bool = False
 
     def cells(self) -> list[str]:
         old, new = self.mAP
         ratio = "-" if self.ratio is None else ratios.times(self.ratio, self.unlike_the_rest)
-        change = (
-            signed(new - old)
-            if old is not None and new is not None and self.accuracy != Verdict.NOT_COMPARABLE
-            else "-"
-        )
+        change = "-" if old is None or new is None or self.accuracy == Verdict.NOT_COMPARABLE else signed(new - old)
         name = self.model + " (untrained)" * self.untrained
         return [
             name,
@@ -58,6 +52,7 @@ class Row:
             *map(points, self.mAP),
             change,
             self.accuracy or "-",
+            listing(self.regressed_in, 3),
         ]
 
 
@@ -132,11 +127,12 @@ def _row(old: Entry | None, new: Entry | None, machines: tuple[str, str]) -> Row
     assert either is not None
     timed = [each.speed if each else None for each in (old, new)]
     scored = [each.accuracy if each and each.own_accuracy else None for each in (old, new)]
-    speed = _speed(timed[0], timed[1]) if timed[0] and timed[1] else None
+    times = judge_times(timed[0], timed[1]) if timed[0] and timed[1] else {}
+    scores = judge_scores(scored[0], scored[1]) if scored[0] and scored[1] else {}
+    speed, accuracy = (worst(each.values()) if each else None for each in (times, scores))
     first_ms, second_ms = (each.figures.mean_ms if each else None for each in timed)
     first_map, second_map = (each.scores.get("mAP") if each else None for each in scored)
     ratio = second_ms / first_ms if first_ms and second_ms and speed != Verdict.NOT_COMPARABLE else None
-    accuracy = _accuracy(scored[0], scored[1]) if scored[0] and scored[1] else None
     failed = new.errors if new else frozenset()
     speed = Verdict.ERROR if timed[0] and "speed" in failed else speed
     accuracy = Verdict.ERROR if scored[0] and "accuracy" in failed else accuracy
@@ -150,24 +146,5 @@ def _row(old: Entry | None, new: Entry | None, machines: tuple[str, str]) -> Row
         ratio,
         speed,
         accuracy,
+        [name for name, verdict in (times | scores).items() if verdict == Verdict.REGRESSED],
     )
-
-
-def _speed(first: SpeedResult, second: SpeedResult) -> Verdict | None:
-    old, new = first.measured, second.measured
-    if old is None or new is None:
-        return None
-    if old.protocol != new.protocol:
-        return Verdict.NOT_COMPARABLE
-    if first.machine != second.machine:
-        return None
-    budget = min(each.budgets.get("max_slowdown", DEFAULT_SLOWDOWN) for each in (old, new))
-    return judge_change(stored_change(old.trials, new.trials, "mean", corrected=old.control == new.control), budget)
-
-
-def _accuracy(first: AccuracyResult, second: AccuracyResult) -> Verdict:
-    old, new = first.measured, second.measured
-    if old is None or new is None or old.protocol != new.protocol:
-        return Verdict.NOT_COMPARABLE
-    budget = min(each.budgets.get("max_map_drop", DEFAULT_MAP_DROP) for each in (old, new))
-    return judge_map(old.as_scores().mAP, new.as_scores().mAP, budget)
