@@ -1,5 +1,5 @@
 """`python -m detcheck`."""
 
-from detcheck.cli import app
+from detcheck.cli import main
 
-app(prog_name="detcheck")
+main()

@@ -1,5 +1,7 @@
 """The `detcheck` command. Each subcommand imports what it needs, so that starting is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -38,3 +40,10 @@ app.command()(runs.init)
 app.command("eval")(accuracy.evaluate)
 for command in (accuracy.diff, runs.compare, runs.report, runs.accept, accuracy.download, runs.doctor, runs.submit):
     app.command()(command)
+
+
+def main() -> None:
+    # Searching Numba's modules for garbage, as they load and again at exit, would be a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    app(prog_name="detcheck")

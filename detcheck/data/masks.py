@@ -1,5 +1,6 @@
 """COCO's polygons and run lengths, checked first, since pycocotools hangs or crashes on damaged ones."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -36,7 +37,8 @@ def _encode(outline: Segmentation, size: tuple[int, int] | None) -> Any:
     if isinstance(outline, RunLengths):
         return _from_run_lengths(outline, *size)
     reach = MAX_OVERHANG * max(size)
-    if not all(len(polygon) % 2 == 0 and all(-reach <= each <= reach for each in polygon) for polygon in outline):
+    # The sum finds a NaN, which `max` may pass over.
+    if any(len(each) % 2 or max(map(abs, each), default=0) > reach or math.isnan(sum(each)) for each in outline):
         raise ValueError("has a polygon that is not pairs of coordinates near the image")
     # Fewer than three corners enclose nothing, and pycocotools would take two for a box.
     polygons = [polygon for polygon in outline if len(polygon) >= 6] or [[0.0] * 6]

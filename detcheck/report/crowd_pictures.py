@@ -13,10 +13,10 @@ from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, REGION, TRUTH,
 def crowd_pictures(run: CrowdRun, files: Sequence[ImageFile], candidates: Sequence[Floats] | None) -> Iterator[Picture]:
     """Only the boxes that score above the point of one false positive an image: the rest would hide the scene."""
     assert run.matches is not None
-    truth, found, table, images = run.scenes.truth, run.matches.detections, run.matches.table, len(files)
-    false, floor = table.detection[table.counted[0] > table.hit[0]], run.floor
+    truth, found, images = run.scenes.truth, run.matches.detections, len(files)
+    false, floor = run.false_positives, run.floor
     missed = ~truth.regions & ~run.matches.found_objects
-    faults = np.concatenate([truth.image[missed], found.image[false[:images]]])
+    faults = np.concatenate([truth.image[missed], false.image[np.argsort(-false.score, kind="stable")[:images]]])
     crowded = truth.image[run.scenes.groups["overlapping"]]
     for kind, counted in (("crowded", crowded), ("worst", faults)):
         counts = np.bincount(counted, minlength=images)

@@ -22,9 +22,9 @@ class Ranking:
     objects: Indices  # in each image
 
     @classmethod
-    def of(cls, matches: Matches) -> "Ranking":
+    def of(cls, matches: Matches, best_first: Indices) -> "Ranking":
         table, truth = matches.table, matches.truth
-        counted = np.flatnonzero(table.counted[0])
+        counted = best_first[table.counted[0].take(best_first) > 0]
         objects = np.bincount(truth.image[matches.rules.wanted[0]], minlength=len(truth.images))
         return cls(table.image[counted], table.hit[0, counted] > 0, objects)
 
@@ -34,14 +34,22 @@ class Ranking:
         allowed = np.searchsorted(np.arange(int(points[-1] * images) + 2) / images, points, side="right") - 1
         found = np.zeros((len(points), weightings), np.int32)
         _find(found, self.image, self.hit, weights, allowed, np.zeros((3, weightings), np.int32))
-        objects = self.objects @ weights
-        rates: Floats = 1 - found / np.where(objects, objects, np.nan)
-        return rates
+        return 1 - share(found, total(self.objects, weights))
 
     def averages(self, weights: Weights) -> tuple[Floats, Floats]:
         """MR^-2, and the plain mean of the same points. One miss rate of 0 blinds the first to the other eight."""
         rates = self.miss_rates(weights)
         return rates.prod(axis=0) ** (1 / len(NINE_POINTS)), rates.mean(axis=0)
+
+
+def total(by_image: Indices, weights: Weights) -> Indices:
+    # For integers, `@` would walk down the columns, and miss the cache at every step.
+    totals: Indices = np.einsum("i,ij->j", by_image, weights)
+    return totals
+
+
+def share(part: Counts | Indices, whole: Indices) -> Floats:
+    return part / np.where(whole, whole, np.nan)
 
 
 @compiled

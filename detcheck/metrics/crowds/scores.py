@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from detcheck.compiled import in_threads
-from detcheck.data.columns import Detections, Floats, Indices, Truth
+from detcheck.data.columns import Detections, Floats, Indices, Truth, grouped
 from detcheck.files import digest
 from detcheck.metrics.bootstrap import Shift, intervals, paired
-from detcheck.metrics.crowds.miss_rate import Ranking
+from detcheck.metrics.crowds.miss_rate import Ranking, share, total
 from detcheck.metrics.crowds.subsets import (
     ANY,
     GROUPS,
@@ -62,12 +62,15 @@ class Scenes:
     def score(self, found: Detections, only: Collection[str] = SUBSETS) -> "CrowdRun":
         own = Detections(found.image, found.label, found.xywh, found.score).take(found.label == self.label)
         order, class_start = ranked(own, len(self.truth.classes))
-        own, ranking = own.take(order), (np.arange(len(own)), class_start)  # each match then reads memory in order
+        # Matching needs the order of scores only within an image, and image by image it reads memory in order.
+        by_image, _ = grouped(own.image[order], len(self.truth.images))
+        own, rows, best_first = own.take(order[by_image]), np.arange(len(own)), np.empty_like(order)
+        best_first[by_image] = rows
         names = [name for name in self.subsets if name in only]
 
         def rank(name: str) -> tuple[Ranking, Matches | None]:
-            matches = match(self.truth, own, self._rules(self.subsets[name]), ranking)
-            return Ranking.of(matches), matches if name == "every" else None
+            matches = match(self.truth, own, self._rules(self.subsets[name]), (rows, class_start))
+            return Ranking.of(matches, best_first), matches if name == "every" else None
 
         done = dict(zip(names, in_threads(rank, names), strict=True))
         return CrowdRun(self, {name: each[0] for name, each in done.items()}, done.get("every", (None, None))[1])
@@ -84,26 +87,29 @@ class Scenes:
 class CrowdRun:
     scenes: Scenes
     rankings: Mapping[str, Ranking]
-    matches: Matches | None  # of every object, which the errors are counted on
+    matches: Matches | None  # of every object, which the errors are counted on; its rows are by image
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
         return named(NUMBERS, self.numbers(unweighted(self.scenes.truth)))
 
+    @property
+    def false_positives(self) -> Detections:
+        assert self.matches is not None
+        table = self.matches.table
+        return self.matches.detections.take(table.detection[table.counted[0] > table.hit[0]])
+
     @cached_property
     def tallies(self) -> dict[str, Tally]:
         if self.matches is None:
             return {}
-        truth, found, table = self.scenes.truth, self.matches.detections, self.matches.table
+        truth, false = self.scenes.truth, self.false_positives
 
         def by_image(image: Indices) -> Indices:
             return np.bincount(image, minlength=len(truth.images))
 
-        false = found.take(table.detection[table.counted[0] > table.hit[0]])
-        kinds, one_each = (
-            neighbours(truth, false.image, false.xywh, NEAR_IOU).clip(max=2),
-            np.ones(len(truth.images), np.int64),
-        )
+        kinds = neighbours(truth, false.image, false.xywh, NEAR_IOU).clip(max=2)
+        one_each = np.ones(len(truth.images), np.int64)
         tallies = {
             f"false_{kind}": Tally(by_image(false.image[kinds == at]), one_each) for at, kind in enumerate(FALSE_KINDS)
         }
@@ -121,9 +127,8 @@ class CrowdRun:
     def floor(self) -> float:
         """The lowest score that a miss rate sees: that of one false positive an image."""
         assert self.matches is not None
-        table, scores, images = self.matches.table, self.matches.detections.score, len(self.scenes.truth.images)
-        false = scores[table.detection[table.counted[0] > table.hit[0]]]
-        return float(false[images - 1] if len(false) >= images else scores.min(initial=np.inf))
+        false, images = np.sort(self.false_positives.score), len(self.scenes.truth.images)
+        return float(false[-images] if len(false) >= images else self.matches.detections.score.min(initial=np.inf))
 
     def above(self, floor: float) -> "CrowdRun":
         assert self.matches is not None
@@ -146,7 +151,7 @@ class CrowdRun:
         for name, ranking in self.rankings.items():
             values[name], values[f"mean_{name}"] = ranking.averages(weights)
         for name, tally in self.tallies.items():
-            values[name] = tally.errors @ weights / np.where(out_of := tally.out_of @ weights, out_of, np.nan)
+            values[name] = share(total(tally.errors, weights), total(tally.out_of, weights))
         return np.array([values.get(name, np.full(weights.shape[1], np.nan)) for name in NUMBERS])
 
 
