@@ -97,7 +97,7 @@ def test_a_stopped_run_keeps_its_results_and_leaves_no_worker_or_checkout(projec
     ):
         subprocess.run(["git", *command], cwd=root, check=True)
     (temporary := tmp_path / "temporary files").mkdir()
-    (run := root / "run.json").write_text("an earlier run")
+    (run := root / "run.json").write_text('{"run_version": 1}')
     command = [
         sys.executable,
         "-m",

@@ -37,6 +37,11 @@ def test_a_variant_is_its_parent_unless_it_has_a_source(load):
     assert (b.settings.expect_out_of_memory, c.settings.min_speedup_over_parent) == ({}, None)
 
 
+def test_a_variants_options_add_to_its_parents(load):
+    models = load(f"options = {{ a = 1, b = 2 }}\n{MODEL}[models.b]\nparent = 'a'\noptions.b = 3")
+    assert models["b"].factory_options == {"a": 1, "b": 3}
+
+
 def test_a_factorys_own_top_k_may_stay_among_its_options(load):
     assert load(f"{MODEL}options.top_k = 5")["a"].factory_options == {"top_k": 5}
 

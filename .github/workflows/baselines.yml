@@ -13,7 +13,7 @@ permissions:
 
 jobs:
   measure:
-    uses: ./.github/workflows/gate.yml
+    uses: ./.github/workflows/gate.yml # before taking forks, see docs/ci.md
     with:
       against: baselines
 

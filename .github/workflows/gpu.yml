@@ -12,7 +12,7 @@ permissions:
 
 jobs:
   gate:
-    uses: ./.github/workflows/gate.yml
+    uses: ./.github/workflows/gate.yml # before taking forks, see docs/ci.md
     with:
       against: merge-base
 

@@ -11,7 +11,7 @@ permissions:
 jobs:
   # Merges are compared only with their neighbours. The stored baselines show what they add up to.
   gate:
-    uses: ./.github/workflows/gate.yml
+    uses: ./.github/workflows/gate.yml # before taking forks, see docs/ci.md
     with:
       against: baselines
 

@@ -151,6 +151,8 @@ def _scoring(
 
         if masks:
             raise DetcheckError("Miss rates are of boxes, so drop --iou-type segm.")
+        if plot is not None and plot.suffix.lower() not in ("", ".htm", ".html"):
+            raise DetcheckError(f"--plot writes HTML, so name the file {plot.stem}.html.")
         annotated = read_annotations(truth, split).truth
         return CrowdScoring(
             annotated, Scenes(annotated, crowd_label(annotated, class_name, "--class"), iou, limit), as_json, plot

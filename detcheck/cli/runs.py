@@ -56,11 +56,11 @@ def report(
 def accept(
     runs: Annotated[list[Path], Argument(help="Files from --detcheck-json.")],
     baselines: Annotated[Path | None, Option(help="The folder of baselines. [default: the run's]")] = None,
-    only: Annotated[str, Option(help="The cases whose names hold this, such as 'speed detr-b*'.")] = "*",
+    only: Annotated[str, Option(help="The cases whose names hold this, such as 'speed detr-b1-'.")] = "*",
     passing_too: Annotated[bool, Option("--all", help="Also take the measurements of cases that passed.")] = False,
     reset_anchor: Annotated[bool, Option("--reset-anchor", help="Count the total budgets from this run.")] = False,
     remove_orphans: Annotated[
-        bool, Option("--remove-orphans", help="Delete the baselines of models that left the suite.")
+        bool, Option("--remove-orphans", help="Delete the baselines of models and cases that left the suite.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would change.")] = False,
 ) -> None:

@@ -25,6 +25,8 @@ def a_number(value: float | None) -> float | None:
 def bad_input_exits() -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # as from `| head`; Typer ends quietly
+        raise
     except (DetcheckError, OSError, MemoryError) as error:  # uncaught, these would exit as a regression does
         typer.echo(str(error) or "There is not enough memory.", err=True)
         raise typer.Exit(BAD_INPUT) from None

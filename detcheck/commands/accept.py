@@ -18,8 +18,10 @@ from detcheck.report.scores import table
 from detcheck.report.terminal import verdict_row, wide_console
 from detcheck.store import anchors
 from detcheck.store.folder import Slot, Store
+from detcheck.suite import load_suite
 from detcheck.text import counted, listing
 from detcheck.verdict import Verdict
+from detcheck.verdict.budgets import differences
 
 Measured = SpeedResult | AccuracyResult
 
@@ -80,7 +82,7 @@ def _recorded_folder(runs: Sequence[Run]) -> Path:
     """A run may come from anywhere, so it can name only a folder below this one."""
     written = {run.baselines or "baselines" for run in runs}
     folder = Path(min(written))
-    if len(written) > 1 or not folder.resolve().is_relative_to(Path.cwd().resolve()):
+    if len(written) > 1 or folder.anchor or ".." in folder.parts:
         raise DetcheckError(f"The run's baselines were in {listing(sorted(written))}. Name the folder: --baselines DIR")
     return folder
 
@@ -92,6 +94,11 @@ def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[
         first = updates.setdefault(update.slot.target, update)
         if update.measures and not first.measures:
             updates[update.slot.target] = update
+        elif update.measures and (differing := _other_code(first, update)):
+            raise DetcheckError(
+                f"Two runs give {update.slot.target}, and they differ in: {listing(differing)}.\n"
+                "Nothing was accepted. Give only the run that you mean."
+            )
     if stale := [each for each in updates.values() if each.slot.digest != each.result.replaces]:
         raise DetcheckError(
             f"These baselines have changed since the run: {listing([str(each.slot.source) for each in stale], 4)}.\n"
@@ -103,6 +110,13 @@ def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[
                 f"{label(each.result)}: {crept(found)}\nNothing was accepted. If this is intended, add --reset-anchor."
             )
     return list(updates.values())
+
+
+def _other_code(first: Update, second: Update) -> list[str]:
+    """Two machines may differ in anything but the project's own files."""
+    same_machine = first.result.machine == second.result.machine
+    changed = differences(first.baseline.under_test, second.baseline.under_test)
+    return [name for name in changed if same_machine or name.startswith(("code ", "file "))]
 
 
 def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
@@ -143,10 +157,15 @@ def _detections(update: Update) -> bytes | None:
 
 def _orphans(store: Store, runs: Sequence[Run]) -> list[str]:
     present = store.models()
-    listed = {model: state for run in runs for model, state in run.orphans.items() if state and model in present}
-    if changed := [model for model, state in listed.items() if store.state(model) != state]:
+    named = {name: state for run in runs for name, state in run.orphans.items() if name.partition("/")[0] in present}
+    listed = [name for name, state in named.items() if state and store.baselines(name)]
+    if changed := [name for name in listed if store.state(name) != named[name]]:
         raise DetcheckError(f"The baselines of {listing(changed)} have changed since the run. Nothing was accepted.")
-    return list(listed)
+    for name in listed:
+        suite = store.baselines(name)[0].suite or ""
+        if Path(suite).is_file() and name not in store.orphans(suite, load_suite(Path(suite))):
+            raise DetcheckError(f"{name} is back in {suite}. Nothing was accepted.")
+    return listed
 
 
 def _conclude(

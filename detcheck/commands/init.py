@@ -38,7 +38,9 @@ import pytest{late}
 def pytest_addoption_detcheck(parser):
     parser.addoption("--gpu", action="store_const", const="cuda", dest="detcheck_device", help="gate on every GPU")
 """
-ROOT_MARKS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
+# The files by which pytest finds the root, and what each must hold for that.
+ROOT_MARKS = dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.py"), b"")
+ROOT_MARKS |= {"tox.ini": b"[pytest]", "setup.cfg": b"[tool:pytest]"}
 INSTEAD = "For GPUs, use --detcheck-device=cuda."
 
 
@@ -47,11 +49,23 @@ def init(root: Path) -> None:
         raise DetcheckError(f"{root} is not a folder.")
     (folder := root / "benchmarks").mkdir(exist_ok=True)
     print(_create(folder / "suite.toml", SUITE))
-    print(_create(folder / "test_detectors.py", TESTS))
+    print(_create(_tests_file(root), TESTS))
     print(_add_option(root))
-    if not any((each / name).exists() for each in (root.resolve(), *root.resolve().parents) for name in ROOT_MARKS):
+    above = (root.resolve(), *root.resolve().parents)
+    if not any(_holds(each / name, text) for each in above for name, text in ROOT_MARKS.items()):
         print(_create(root / "pytest.ini", "# It marks the project's root, wherever pytest is started.\n[pytest]\n"))
     print("\nNext: pytest benchmarks --detcheck-save=new")
+
+
+def _tests_file(root: Path) -> Path:
+    """pytest cannot import two test files of one name."""
+    usual = root / "benchmarks" / "test_detectors.py"
+    namesakes = (path for folder in (".", "benchmarks/**", "test*/**") for path in root.glob(f"{folder}/{usual.name}"))
+    return usual if _holds(usual, b"gate.assert_") or not any(namesakes) else usual.with_name("test_detcheck.py")
+
+
+def _holds(path: Path, text: bytes) -> bool:
+    return path.is_file() and text in read_bytes(path)
 
 
 def _create(path: Path, text: str) -> str:
@@ -66,8 +80,10 @@ def _add_option(root: Path) -> str:
     conftest = root / "conftest.py"
     # pytest reads the options of these before it parses its command line, and refuses one that is added twice.
     for each in [conftest, *root.glob("*/conftest.py"), *root.glob("test*/*/conftest.py")]:
-        if each.is_file() and b"--gpu" in (source := read_bytes(each)):
-            return f"Kept {each} as it is, since it has a --gpu." + f" {INSTEAD}" * (b"detcheck_device" not in source)
+        if _holds(each, b"--gpu"):
+            return f"Kept {each} as it is, since it has a --gpu." + f" {INSTEAD}" * (
+                not _holds(each, b"detcheck_device")
+            )
     if not os.path.lexists(conftest):
         return _create(conftest, OPTION.format(late=""))
     source = read_bytes(conftest)

@@ -18,6 +18,7 @@ class ClassJoin:
     labels: dict[int, int]  # from the model's label to the data set's, for the classes they share
     model_only: list[str]
     data_only: list[str]  # those that have objects, and so score zero
+    renamed: list[int]  # the data set's labels that were met by number, and not by name
 
 
 class ClassNames:
@@ -41,10 +42,13 @@ class ClassNames:
         return alike[0] if alike else None
 
 
-def join_classes(model_classes: Mapping[int, str], truth: Truth, class_map: Mapping[str, str]) -> ClassJoin:
-    """`class_map` renames model classes."""
+def join_classes(
+    model_classes: Mapping[int, str], truth: Truth, class_map: Mapping[str, str], later: ClassJoin | None = None
+) -> ClassJoin:
+    """`class_map` renames model classes. Given the join of a `later` version of the model, a label whose name the
+    data no longer has means what it does there."""
     _require_known(list(class_map), list(model_classes.values()), "the model")
-    _require_known(list(class_map.values()), truth.classes, "the data set")
+    _require_known([] if later else list(class_map.values()), truth.classes, "the data set")
     renamed = {_plain(old): new for old, new in class_map.items()}
     names = ClassNames(truth)
     with_objects = names.with_objects
@@ -53,6 +57,11 @@ def join_classes(model_classes: Mapping[int, str], truth: Truth, class_map: Mapp
         label = names.find(renamed.get(_plain(name), name))
         if label is not None:
             labels[model_label] = label
+    unmet, met = model_classes.keys() - labels.keys(), set(labels.values())
+    by_number = (
+        {own: label for own, label in later.labels.items() if own in unmet and label not in met} if later else {}
+    )
+    labels |= by_number
     if not with_objects & set(labels.values()):
         raise DetcheckError(
             "The model and the data set have no class in common.\n"
@@ -64,6 +73,7 @@ def join_classes(model_classes: Mapping[int, str], truth: Truth, class_map: Mapp
         labels,
         model_only=[name for label, name in model_classes.items() if label not in labels],
         data_only=[truth.classes[label] for label in sorted(with_objects - set(labels.values()))],
+        renamed=sorted(with_objects & set(by_number.values())),
     )
 
 

@@ -1,6 +1,7 @@
 """The reader for CrowdHuman's .odgt files: one JSON object for each image, a line each."""
 
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,11 +36,26 @@ class _Annotated(msgspec.Struct):
 class _Found(msgspec.Struct, gc=False):
     box: Xywh
     score: float
+    tag: Id | None = None
+
+    @property
+    def category(self) -> Id:
+        """Some tools write a class's number as the tag, and some list heads too."""
+        is_other = isinstance(self.tag, str) and self.tag.isalpha() and self.tag.lower() not in ("person", "pedestrian")
+        return str(self.tag) if is_other else PERSON
 
 
 class Detected(msgspec.Struct):
     ID: Id
     dtboxes: list[_Found]
+
+
+def is_lines(path: Path) -> bool:
+    """CrowdDet and its descendants give these files the suffix .json."""
+    if path.suffix.lower() == SUFFIX or not path.is_file():
+        return path.suffix.lower() == SUFFIX
+    with path.open("rb") as file:
+        return re.match(rb'[^\[]*"[dg]tboxes"', file.read(1000).replace(b"\0", b"")) is not None
 
 
 def splits(folder: Path) -> dict[str, Path]:

@@ -16,7 +16,7 @@ def read_annotations(location: Path, split: str | None = None, masks: bool = Fal
     if not location.is_dir():
         if suffix in yolo.YAML:
             return _boxes_only(yolo.read_annotations(_choose(location, yolo.configured_splits(location), split)), masks)
-        if suffix == crowdhuman.SUFFIX:
+        if crowdhuman.is_lines(location):
             return _boxes_only(crowdhuman.read_annotations(location), masks)
         if suffix in voc.XML:
             raise DetcheckError(f"{location} is one XML file. Give the folder of a Pascal VOC data set.")

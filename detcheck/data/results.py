@@ -77,10 +77,10 @@ def _stand_ins(path: Path, rows: Indices, image: Indices, truth: Truth, record: 
 
 
 def _decode(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
-    if path.suffix.lower() == crowdhuman.SUFFIX:
+    if crowdhuman.is_lines(path):
         images = crowdhuman.read_lines(path, crowdhuman.Detected)
         return _Lists(), [
-            _Outlined(each.ID, crowdhuman.PERSON, found.score, found.box) for each in images for found in each.dtboxes
+            _Outlined(each.ID, found.category, found.score, found.box) for each in images for found in each.dtboxes
         ]
     shape = list[_Outlined] | _Outlines if masks else list[_Result] | _Boxes
     parsed = coco_json.decode(path, shape, "a list of COCO results")

@@ -1,5 +1,6 @@
 """The accuracy gate for one case."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,12 @@ import msgspec
 from detcheck.data.columns import Detections
 from detcheck.errors import DetcheckError
 from detcheck.gate.cases import Case
+from detcheck.gate.classes import judge_common_classes
 from detcheck.gate.crowds import CrowdCheck, Crowded
 from detcheck.gate.finding import Finding
 from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
 from detcheck.gate.outcome import Outcome, describe
-from detcheck.gate.parent import accuracy_against, join_into
+from detcheck.gate.parent import accuracy_against, join_into, require_own_precision
 from detcheck.gate.passes import Passes
 from detcheck.gate.saving import Stored, advise
 from detcheck.gate.scored import Scored
@@ -80,10 +82,10 @@ class AccuracyGate:
         return msgspec.structs.replace(result, explanation=lines, parent=parent)
 
     def _side_by_side(self, reference: Side) -> Outcome:
-        self._now  # noqa: B018  (a fault of the working tree is named first)
-        earlier = self._passes.of_reference(reference, self._request)
+        earlier = self._passes.of_reference(reference, replace(self._request, later_classes=self._pass.classes))
         before = self._scored(earlier.detections, earlier.masks)
         outcome = self._compared(self._record(before, earlier, self._measure_crowds(earlier)), before)
+        outcome.join(judge_common_classes(earlier.classes, self._pass.classes, before, self._now, self._budget))
         self._require_signal(outcome.verdict.passes)
         return outcome
 
@@ -118,13 +120,11 @@ class AccuracyGate:
             raise DetcheckError(f'The parent {parent.model.name} has weights = "none", so it has no mAP to keep.')
         now, run = self._now, self._passes.of_parent(parent, self._request.masks)
         theirs = self._scored(run.detections, run.masks)
-        mask_map = theirs.masks.scores.mAP if theirs.masks else None
-        return (
-            accuracy_against(parent, theirs, now, ParentBudgets.strictest(self._suites)),
-            ParentAccuracy(
-                name=parent.model.name, mAP=theirs.boxes.scores.mAP, mask_map=mask_map, size_mib=run.size_mib
-            ),
-        )
+        scenes = self._crowds.scenes if self._crowds else None
+        finding = accuracy_against(parent, theirs, now, ParentBudgets.strictest(self._suites), scenes)
+        require_own_precision(self._case.model, parent.model, theirs, now)
+        box_map, mask_map = theirs.boxes.scores.mAP, theirs.masks.scores.mAP if theirs.masks else None
+        return finding, ParentAccuracy(name=parent.model.name, mAP=box_map, mask_map=mask_map, size_mib=run.size_mib)
 
     def _compared(self, before: AccuracyBaseline, earlier: Scored | None) -> Outcome:
         """`earlier` is missing where the baseline keeps no detections."""
@@ -210,7 +210,7 @@ class AccuracyGate:
             say.require_signal(self._now.boxes, self._pass.reported, "Nothing was saved.")
             require_mask_signal(self._now)
             if self._crowds and self._crowded:
-                self._crowds.require_signal(self._crowded)
+                self._crowds.require_signal(self._crowded, self._now.boxes.scores.mAP)
 
     def _has_signal(self) -> bool:
         try:

@@ -17,12 +17,14 @@ from detcheck.metrics.crowds.subsets import SUBSETS, crowd_label
 from detcheck.metrics.crowds.sweep import BEFORE_NMS, sensitivity
 from detcheck.metrics.protocols import Protocol
 from detcheck.report import crowds as say
+from detcheck.report.scores import points
 from detcheck.store.format import CrowdScores
 from detcheck.suite import Settings
 from detcheck.verdict import Verdict
 from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
 
 BUDGETED = (*SUBSETS, *ERRORS, *BEFORE_NMS)
+LEAST_SWEPT_SHARE = 0.5  # of the model's mAP; candidates that score less are not those that it chose from
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,13 @@ class CrowdCheck:
         ]
         return Finding(judgement.verdict, lines), result
 
-    def require_signal(self, now: Crowded) -> None:
+    def require_signal(self, now: Crowded, own_map: float) -> None:
         say.require_signal(now.run, "Nothing was saved.")
+        if (swept := now.result.sensitivity) and (best := max(swept.scores["mAP"])) < LEAST_SWEPT_SHARE * own_map:
+            raise DetcheckError(
+                f"After NMS at any of `nms_thresholds`, the model's `candidates` score at most {points(best)}, where "
+                f"its detections score {points(own_map)}. They too must be xyxy pixels of the original image."
+            )
         if absent := sorted(name for name in self._named if now.record.scores[name] is None):
             cause = (
                 "the model gives no `candidates` near an object"

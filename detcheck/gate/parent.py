@@ -12,21 +12,28 @@ from detcheck.gate.session import Session
 from detcheck.measure.figures import speed_figures
 from detcheck.measure.side import Side
 from detcheck.measure.speed import Trials
+from detcheck.metrics.bootstrap import plain_shifts
 from detcheck.metrics.comparison import compare
+from detcheck.metrics.crowds.scores import Scenes
 from detcheck.report import accuracy as say
 from detcheck.report import explain, variants
+from detcheck.report.crowds import headline
 from detcheck.report.results import ParentSpeed
 from detcheck.report.scores import number, points
+from detcheck.suite import Model
 from detcheck.verdict import Verdict
 from detcheck.verdict.accuracy import MIN_BASELINE_MAP
 from detcheck.verdict.change import Change, paired_change
+from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
 from detcheck.verdict.parent import ParentBudgets, shortfall
 from detcheck.verdict.sequential import LOOKS, decide
 
 NOT_SAVED = "A variant past a budget against its parent is never saved. Mend it, or change that budget in the suite."
 
 
-def accuracy_against(parent: Side, theirs: Scored, own: Scored, budgets: ParentBudgets) -> Finding:
+def accuracy_against(
+    parent: Side, theirs: Scored, own: Scored, budgets: ParentBudgets, crowds: Scenes | None
+) -> Finding:
     name, finding = parent.model.name, Finding()
     for metric, before, now in (("mAP", theirs.boxes, own.boxes), ("mask mAP", theirs.masks, own.masks)):
         if before is None:
@@ -41,7 +48,22 @@ def accuracy_against(parent: Side, theirs: Scored, own: Scored, budgets: ParentB
             lost = variants.lost_accuracy(metric, name, before.scores.mAP, now.scores.mAP, budgets)
             details = say.details(before.scores, now.scores, compare(before, now))
             finding.join(Finding(Verdict.REGRESSED, [lost, *(f"  {line}" for line in details)]))
+        elif classes := budgets.collapsed(before.scores, now.scores, now.objects_by_class):
+            lost = say.collapse(before.scores, now, classes, metric)
+            finding.join(Finding(Verdict.REGRESSED, [f"Against its parent {name}, {lost}"]))
+    if crowds and budgets.max_rise is not None:
+        finding.join(_miss_rates(name, crowds, theirs, own, budgets.max_rise))
     return _advised(finding)
+
+
+def require_own_precision(variant: Model, parent: Model, theirs: Scored, own: Scored) -> None:
+    precision = variant.settings.precision
+    halved = precision in ("fp16", "bf16") and precision != parent.settings.precision
+    if halved and own.detections == theirs.detections:
+        raise DetcheckError(
+            f'Its detections equal those of its parent {parent.name} to the last bit, so precision = "{precision}" '
+            "had no effect. A factory of your own gets that key, and has to apply it."
+        )
 
 
 def speed_against(
@@ -82,6 +104,14 @@ def join_into(outcome: Finding, as_variant: Finding) -> None:
     if not as_variant.verdict.passes and outcome.verdict == Verdict.NO_BASELINE:
         outcome.verdict, outcome.lines = as_variant.verdict, []  # its advice, to record it, would not work
     outcome.join(as_variant)
+
+
+def _miss_rates(name: str, scenes: Scenes, theirs: Scored, own: Scored, budget: float) -> Finding:
+    before, now = (scenes.score(each.detections, only=scenes.headlines).scores for each in (theirs, own))
+    judgement = judge_crowds(shifts := plain_shifts(before, now), scenes.headlines, [CrowdBudgets(budget, {})])
+    if judgement.verdict.passes:
+        return Finding()
+    return Finding(Verdict.REGRESSED, [f"Against its parent {name}: {line}" for line in headline(judgement, shifts)])
 
 
 def _timed(name: str, trials: Trials, change: Change, batch_size: int) -> ParentSpeed:

@@ -25,8 +25,9 @@ def plan(session: Session, items: list[pytest.Item]) -> Run:
     options, tests, selected = session.options, {}, {}
     cases = {kind: session.catalogue.cases(kind == "speed") for kind in ("speed", "accuracy")}
     for item in items:
-        if name := getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case"):
-            kind = "speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy"
+        name = getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case")
+        kind = "speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy"
+        if name in cases[kind]:  # where there are none, pytest makes one skipped test
             selected[kind, name] = case = cases[kind][name]
             tests[item.nodeid] = GateTest(case.model.name)
     return Run(
@@ -36,6 +37,7 @@ def plan(session: Session, items: list[pytest.Item]) -> Run:
         baselines=Path(relative(options.baselines, options.root)).as_posix(),
         left_out=[f"{kind} {name}" for kind in cases for name in cases[kind] if (kind, name) not in selected],
         orphans=session.store.orphans(session.suite_name, session.models),
+        dropped=session.dropped_cases(),
         tests=tests,
         results=[
             ErrorResult(

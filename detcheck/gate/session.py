@@ -94,6 +94,14 @@ class Session:
                 lines.append(f"{orphan} has baselines but is not in the suite. If it was renamed: {move}")
         return [*lines, f"To record it: {command} --detcheck-save=new"]
 
+    def dropped_cases(self) -> list[str]:
+        """Those that only the revision's suite has."""
+        with contextlib.suppress(DetcheckError):  # each case reports it
+            earlier = self._earlier_models if self.options.against else {}
+            kept = {f"{name}/{case}" for name, model in self.models.items() for case in model.cases}
+            return [each for name in earlier for case in earlier[name].cases if (each := f"{name}/{case}") not in kept]
+        return []
+
     def close(self) -> None:
         self.servers.close()
         self._cleanup.close()

@@ -29,6 +29,7 @@ class Request:
     images: int | None = None  # only the first so many
     masks: bool = False
     sweep: Sweep | None = None
+    later_classes: ClassJoin | None = None  # the working tree's, for a reference
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def run_model(
                 "The model does not name its classes. Give the detector a `classes` attribute, or set "
                 f'classes = ["person", ...] in [models.{side.model.name}].'
             )
-        classes = join_classes(loaded.classes, dataset.truth, settings.class_map)
+        classes = join_classes(loaded.classes, dataset.truth, settings.class_map, request.later_classes)
         tables: list[Floats] = []
         total, masks = 0, MaskCollector(dataset, request.masks)
         candidates = CandidateCollector(request.sweep, classes, settings.top_k)

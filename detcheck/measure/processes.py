@@ -4,6 +4,7 @@ import contextlib
 import os
 import pickle
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -54,7 +55,7 @@ class Server:
     """A process that has imported a model's code, and hands out one fresh worker at a time."""
 
     def __init__(self, launch: Launch, role: str) -> None:
-        self._role = role
+        self._role, self._swapped = role, launch.swap is not None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the server)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._forks: bool | None = None
@@ -205,6 +206,8 @@ class Server:
         raise self._blamed(kind, "\n".join([headline, *last_output(self._log.read())]))
 
     def _blamed(self, kind: type[DetcheckError], message: str) -> DetcheckError:
+        if self._swapped and re.search(r"\b(ModuleNotFound|FileNotFound|Import)Error", message):
+            message += "\nThe revision has only what git holds. List other files under `shared_files`, or `build` them."
         error = kind(message if self._role == "now" else f"On the {self._role} side: {message}")
         if isinstance(error, OutOfMemoryError):
             error.role = self._role

@@ -18,6 +18,7 @@ from detcheck.measure.worker.fingerprint import is_project_file
 from detcheck.measure.worker.origins import trace_origins
 from detcheck.suite import Model
 
+SHOWN_LINES = 5  # git prints one for each file
 SUBMODULE_MODE = "160000"
 SOURCE_FOLDERS = ("", "src/", "lib/", "python/", "*/src/")
 
@@ -87,10 +88,19 @@ def unpacked(name: str, root: Path) -> Iterator[Revision]:
     try:
         commit = _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
     except DetcheckError:
-        raise DetcheckError(f"git knows no revision {name!r}. A shallow clone has to fetch it first.") from None
+        raise DetcheckError(
+            f"git knows no revision {name!r}. A clone may have it only as origin/{name}, and a shallow one has to "
+            "fetch it first."
+        ) from None
     with scratch_folder() as folder:
         checkout = folder / tree.name
-        _unpack(tree, commit, checkout, index=folder / ".index")
+        try:
+            _unpack(tree, commit, checkout, index=folder / ".index")
+        except (DetcheckError, OSError) as error:
+            cause = "\n".join(str(error).splitlines()[:SHOWN_LINES])
+            raise DetcheckError(
+                f"Cannot unpack {name} in {folder.parent}. If that is full, set TMPDIR.\n{cause}"
+            ) from None
         yield Revision(name, tree, checkout)
 
 

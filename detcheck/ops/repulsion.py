@@ -28,6 +28,8 @@ def rep_gt(
     `targets` (N,) index the (M, 4) `objects`. Nearness is the IoU of the box, or of the proposal that it refines.
     """
     _require_targets(boxes, targets, len(objects))
+    if proposals is not None and len(proposals) != len(boxes):
+        raise ValueError(f"Each of the {len(boxes)} boxes needs one proposal, but there are {len(proposals)}.")
     covered = ioa(objects, boxes).T  # (N, M)
     if not len(boxes) or len(objects) < 2:
         return covered.sum() * 0

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 import pytest
 
 from detcheck.plugin.closing import Closing, attach_results
-from detcheck.plugin.state import GATE, catalogue_of, session_of
+from detcheck.plugin.state import CATALOGUE, GATE, catalogue_of, session_of
 
 if TYPE_CHECKING:
     from detcheck.gate.contracts import Contract, ContractCase
     from detcheck.gate.fixture import Gate
+
+ASKING_FOR_VERDICTS = ("--detcheck-save", "--detcheck-against")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -80,7 +82,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("detcheck_contract", contract_cases(session_of(metafunc.config)), ids=lambda case: case.id)
 
 
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
+    # In addopts they also reach the project's other tests, so only typed ones count.
+    asked = [each for each in config.invocation_params.args if str(each).startswith(ASKING_FOR_VERDICTS)]
+    if asked and CATALOGUE not in config.stash and not session.testsfailed and not hasattr(config, "workerinput"):
+        raise pytest.UsageError(f"{asked[0]} compared nothing: no test here takes the `gate` fixture.")
     if config.option.detcheck_tests:
         chosen = set(Path(config.option.detcheck_tests).read_text("utf-8").splitlines())
         config.hook.pytest_deselected(items=[each for each in items if each.nodeid not in chosen])

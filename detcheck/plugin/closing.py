@@ -40,6 +40,10 @@ class Closing:
         self._config, self._asked = config, config.option.detcheck_json
         self._recorder: Recorder | None = None
         if self._asked and (path := typed_path(config, self._asked)).is_file():
+            with path.open("rb") as file:
+                start = file.read(100)
+            if start.strip() and b'"run_version"' not in start:
+                raise pytest.UsageError(f"--detcheck-json would replace {path}, which is not a run. Name another file.")
             path.unlink()  # an earlier run must not pass for this one
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

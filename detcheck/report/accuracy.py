@@ -22,7 +22,7 @@ UNREPEATABLE_SHARE = 1 / 3  # of the budget
 def headline(
     before: Scores, now: Evaluation, budget: float, collapsed: Sequence[str], metric: str = "mAP"
 ) -> Iterator[str]:
-    after, objects = now.scores, now.objects_by_class
+    after = now.scores
     change = after.mAP - before.mAP
     if abs(change) < VISIBLE:
         yield f"{metric} stayed at {points(after.mAP)}; the budget is {budget:g}."
@@ -34,12 +34,15 @@ def headline(
     if not len(now.matches.detections):
         yield "There are no detections of the data set's classes."
     elif collapsed:
-        named = [
-            f"{name} {points(before.ap_by_class[name])} -> {points(after.ap_by_class[name])} on {objects[name]} objects"
-            for name in collapsed
-        ]
-        count = counted(len(named), "class")
-        yield f"{count} collapsed, which fails whatever {metric} does: {listing(named, MOST_NAMED)}."
+        yield collapse(before, now, collapsed, metric)
+
+
+def collapse(before: Scores, now: Evaluation, classes: Sequence[str], metric: str) -> str:
+    old, new, objects = before.ap_by_class, now.scores.ap_by_class, now.objects_by_class
+    named = [f"{name} {points(old[name])} -> {points(new[name])} on {objects[name]} objects" for name in classes]
+    return (
+        f"{counted(len(named), 'class')} collapsed, which fails whatever {metric} does: {listing(named, MOST_NAMED)}."
+    )
 
 
 def causes(found: Sequence[str]) -> list[str]:

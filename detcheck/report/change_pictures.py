@@ -13,15 +13,17 @@ from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, TRUTH, Layer, 
 def change_pictures(
     before: Matches, after: Matches, changes: Sequence[ImageChange], files: Sequence[ImageFile]
 ) -> Iterator[Picture]:
-    """Each side's most confident boxes, as many as there are objects."""
+    """Each side's most confident boxes, as many as there are objects, and any other that found one."""
     truth = after.truth
     positions = {each.name: position for position, each in enumerate(truth.images)}
     for change in changes[:EACH_KIND]:
         image, panels = positions[change.image], {}
         here = (truth.image == image) & after.rules.wanted[0]
         for name, side, colour in (("Before (yellow)", before, OLD), ("Now (blue)", after, NEW)):
-            found = side.detections.take(side.detections.image == image)
-            best = found.xywh[np.argsort(-found.score, kind="stable")[: max(change.objects, 1)]]
+            rows = np.flatnonzero(side.table.image == image)
+            rows = rows[np.argsort(-side.detections.score[side.table.detection[rows]], kind="stable")]
+            shown = (np.arange(len(rows)) < max(change.objects, 1)) | (side.table.hit[0, rows] & 1 > 0)
+            best = side.detections.xywh[side.table.detection[rows[shown]]]
             hit, missed = truth.xywh[here & side.found_objects], truth.xywh[here & ~side.found_objects]
             panels[f"{name}; truth green, or red if missed"] = [
                 Layer(hit, TRUTH, 3),

@@ -20,6 +20,8 @@ def notices(run: Run) -> Iterator[str]:
             yield f"Looser than the stored budgets: {', '.join(budgets)}, for {listing(names, 4)}."
     if run.orphans:
         yield f"These have baselines but have left the suite: {listing(list(run.orphans))}."
+    if run.dropped:
+        yield f"Not gated, since only the suite of {run.reference} has them: {listing(run.dropped)}."
 
 
 def adoption(run: Run, arguments: Sequence[str]) -> Iterator[str]:

@@ -30,8 +30,9 @@ class Run(msgspec.Struct, kw_only=True):
     baselines: str | None = None  # their folder, from pytest's root directory
     status: int | None = None  # pytest's; unknown until it ends
     left_out: list[str] = []  # the suite's cases that were not selected
-    # Models that have left the suite, with a digest of their baselines if those are known to be this suite's.
+    # What has left the suite, as MODEL or MODEL/speed-b1, with a digest of its baselines if they name this suite.
     orphans: dict[str, str | None] = {}
+    dropped: list[str] = []  # the cases that only the revision's suite has
     tests: dict[str, GateTest] = {}  # by pytest's id
     results: list[AnyResult] = []
 

@@ -8,7 +8,7 @@ from detcheck.report.results import AccuracyResult, AnyResult, ParentSpeed, Spee
 from detcheck.report.scores import number, points, signed, table
 from detcheck.verdict.parent import ParentBudgets
 
-HEADERS = ("case", "parent", "images", "mAP", "change", "kept", "ms", "speed-up", "MiB")
+HEADERS = ("case", "parent", "images", "mAP", "change", "kept", "mask mAP", "ms", "speed-up", "MiB")
 
 
 def variants_table(results: Sequence[AnyResult]) -> Iterator[Table]:
@@ -24,10 +24,11 @@ def variants_table(results: Sequence[AnyResult]) -> Iterator[Table]:
             own = each.scores["mAP"] or 0
             row |= {"images": str(each.images), "mAP": f"{points(scored.mAP)} -> {points(own)}"}
             row |= {"change": signed(own - scored.mAP), "kept": f"{own / scored.mAP:.1%}"}
+            if scored.mask_map is not None:
+                row["mask mAP"] = f"{points(scored.mask_map)} -> {points((each.mask_scores or {}).get('mAP'))}"
     if rows:
-        yield table(
-            "From parent to variant", HEADERS, ([row.get(key, "-") for key in HEADERS] for row in rows.values())
-        )
+        shown = [key for key in HEADERS if key != "mask mAP" or any(key in row for row in rows.values())]
+        yield table("From parent to variant", shown, ([row.get(key, "-") for key in shown] for row in rows.values()))
 
 
 def speedup(timed: ParentSpeed) -> str:

@@ -29,6 +29,8 @@ class CrowdScoring:
         result = say.CrowdResult.of(self._score(path))
         if self.truth.visibility is None:
             note("The annotations do not say what is visible, so CityPersons' subsets and `crowd` cannot be scored.")
+        else:
+            self._note_other_regions()
         self._plot(result)
         if self.as_json:
             curves = {"fppi": CURVE_POINTS.tolist(), **result.curves}
@@ -65,6 +67,14 @@ class CrowdScoring:
             note(f"{path} has no {self.scenes.name}, only: {others}. Are its category ids shifted?")
         with Console(stderr=True).status("Scoring"):
             return self.scenes.score(found)
+
+    def _note_other_regions(self) -> None:
+        truth = self.truth
+        if others := sorted(set(truth.label[truth.regions].tolist()) - set(truth.label[~truth.regions].tolist())):
+            note(
+                f"As in CityPersons' script, the ignored boxes of {listing([truth.classes[each] for each in others])} "
+                f"absorb no detection of {self.scenes.name}. If they should, give them that category."
+            )
 
     def _plot(self, result: say.CrowdResult) -> None:
         if self.plot is not None:

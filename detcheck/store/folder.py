@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
@@ -13,6 +13,7 @@ from detcheck.locks import held
 from detcheck.measure.hardware import Hardware
 from detcheck.store import detections
 from detcheck.store.format import AccuracyBaseline, B, SpeedBaseline, decode, encode
+from detcheck.suite import Model
 
 LOCK_TIMEOUT_S = 60
 PATTERNS = ("speed-b*.json", "accuracy-b*.json")
@@ -58,30 +59,36 @@ class Store:
                 found.append(decode(path, SpeedBaseline))
         return found
 
-    def baselines(self, model: str) -> list[SpeedBaseline | AccuracyBaseline]:
-        speed, accuracy = (sorted((self.folder / model).glob(each)) for each in PATTERNS)
+    def baselines(self, name: str) -> list[SpeedBaseline | AccuracyBaseline]:
+        """Of a model, or of one of its cases, as MODEL/speed-b1."""
+        speed, accuracy = (self._files(name, each) for each in PATTERNS)
         return [
             *(decode(path, SpeedBaseline) for path in speed),
             *(decode(path, AccuracyBaseline) for path in accuracy),
         ]
 
-    def orphans(self, suite: str, models: Collection[str]) -> dict[str, str | None]:
-        """The models that this suite recorded and no longer has, each with a digest of its baselines. Older
-        baselines name no suite, and have None, since they could be another's."""
+    def orphans(self, suite: str, models: Mapping[str, Model]) -> dict[str, str | None]:
+        """The models and cases that this suite recorded and no longer has, each with a digest of its baselines.
+        Older baselines name no suite. A model of those has None, since it could be another's."""
+        names = self.models() - set(models)
+        for model in self.models() & set(models):
+            stored = {_case(path) for pattern in PATTERNS for path in self._files(model, pattern)}
+            names |= {f"{model}/{case}" for case in stored.difference(models[model].cases)}
         found: dict[str, str | None] = {}
-        for name in sorted(self.models() - set(models)):
+        for name in sorted(names):
             with contextlib.suppress(DetcheckError):  # a damaged file cannot say whose it is
-                if (owners := {each.suite for each in self.baselines(name)}) and owners <= {suite, None}:
+                owners = {each.suite for each in self.baselines(name)}
+                if owners == {suite} or (None in owners and owners <= {suite, None} and "/" not in name):
                     found[name] = self.state(name) if owners == {suite} else None
         return found
 
-    def state(self, model: str) -> str:
-        return digest(*map(encode, self.baselines(model)))
+    def state(self, name: str) -> str:
+        return digest(*map(encode, self.baselines(name)))
 
-    def remove(self, model: str) -> None:
+    def remove(self, name: str) -> None:
         """Its baselines, and nothing else that the folder may hold."""
-        with self._locked(folder := self.folder / model):
-            for path in [each for pattern in PATTERNS for each in folder.glob(pattern)]:
+        with self._locked(folder := self.folder / name.partition("/")[0]):
+            for path in [each for pattern in PATTERNS for each in self._files(name, pattern)]:
                 path.unlink()
             _remove_unused_detections(folder)
             if not any(folder.iterdir()):
@@ -104,6 +111,10 @@ class Store:
             finally:
                 _remove_unused_detections(folder)
 
+    def _files(self, name: str, pattern: str) -> list[Path]:
+        model, _, case = name.partition("/")
+        return sorted(path for path in (self.folder / model).glob(pattern) if case in ("", _case(path)))
+
     @contextlib.contextmanager
     def _locked(self, subject: Path) -> Iterator[None]:
         def wait(seconds: int) -> None:
@@ -116,6 +127,10 @@ class Store:
                 yield
         except OSError as error:
             raise DetcheckError(f"Cannot save {subject}: {error.strerror}.") from None
+
+
+def _case(path: Path) -> str:
+    return path.name.partition(".")[0]
 
 
 def _load(path: Path, kind: type[B]) -> B | None:

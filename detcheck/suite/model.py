@@ -60,6 +60,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     parent: str | None = None
     max_map_drop_from_parent: Points | None = None
     min_map_share_of_parent: Annotated[float, Meta(gt=0, le=1)] | None = None
+    max_miss_rate_rise_from_parent: Points | None = None
     min_speedup_over_parent: Ratio | None = None
     max_size_share_of_parent: Annotated[float, Meta(gt=0, le=2)] | None = None
 
@@ -94,7 +95,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def gates_crowds(self) -> bool:
-        keys = (self.crowd_class, self.max_miss_rate_rise, self.max_crowd_rise or None)
+        keys = (
+            self.crowd_class,
+            self.max_miss_rate_rise,
+            self.max_miss_rate_rise_from_parent,
+            self.max_crowd_rise or None,
+        )
         return self.protocol == "citypersons" or any(each is not None for each in keys)
 
 
@@ -137,6 +143,12 @@ class Model:
     def accuracy_batch_sizes(self) -> tuple[int, ...]:
         chosen = self.settings.accuracy_batch_sizes
         return () if self.untrained else self.settings.batch_sizes if chosen is None else chosen
+
+    @property
+    def cases(self) -> list[str]:
+        """As their baselines are named."""
+        sizes = {"speed": self.settings.batch_sizes, "accuracy": self.accuracy_batch_sizes}
+        return [f"{kind}-b{size}" for kind in sizes for size in sizes[kind]]
 
     @property
     def factory_options(self) -> dict[str, Any]:

@@ -47,22 +47,25 @@ def load_suite(path: Path) -> dict[str, Model]:
         _refuse_unknown_keys(path, f"in [models.{name}]", table, KEYS)
     if "parent" in shared:
         raise DetcheckError(f"{path}: `parent` belongs in a variant's own table, not at the top.")
-    return {name: _model(path, name, shared | _inheriting(path, tables, [name]), tables[name]) for name in tables}
+    return {name: _model(path, name, _inheriting(path, shared, tables, [name]), tables[name]) for name in tables}
 
 
-def _inheriting(path: Path, tables: dict[str, Table], line: list[str]) -> Table:
+def _inheriting(path: Path, shared: Table, tables: dict[str, Table], line: list[str]) -> Table:
     """The last of `line`, each of which is the parent of the one before. A variant with no source is its parent."""
     table = tables[line[-1]]
     if (parent := table.get("parent")) is None:
-        return table
+        return shared | table
     if not isinstance(parent, str) or parent not in tables:
         raise _fault(path, line[-1], f"its parent {parent!r} is not one of: {', '.join(tables)}.")
     if parent in line:
         raise _fault(path, line[0], f"its parents form a circle: {' -> '.join([*line, parent])}.")
-    inherited = _inheriting(path, tables, [*line, parent])
-    return (
-        table if "source" in table else {key: inherited[key] for key in inherited if key not in NOT_INHERITED} | table
-    )
+    inherited = _inheriting(path, shared, tables, [*line, parent])
+    if "source" in table:
+        return shared | table
+    keys = shared | {key: inherited[key] for key in inherited if key not in NOT_INHERITED} | table
+    if all(isinstance(each.get("options"), dict) for each in (inherited, table)):
+        keys["options"] = inherited["options"] | table["options"]
+    return keys
 
 
 def _model(path: Path, name: str, keys: Table, own: Table) -> Model:
@@ -93,7 +96,7 @@ def _contradictions(model: Model, table: Table) -> Iterator[str]:
         yield from (
             f"`{key}` would never be judged, since this model is only timed."
             for key in PARENT_BUDGETS
-            if key in table and "map" in key
+            if key in table and re.search("map|miss_rate", key)
         )
     is_graph = settings.source.startswith("onnx:")
     if is_graph and (settings.export or not (settings.weights is None or model.untrained)):

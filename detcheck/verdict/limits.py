@@ -24,6 +24,7 @@ def accuracy_budgets(settings: Settings) -> Budgets:
         budgets |= {CROWD_PREFIX + name: value for name, value in settings.max_crowd_rise.items()}
     parent = ParentBudgets.strictest([settings])
     stated = {"max_map_drop_from_parent": parent.max_drop, "min_map_share_of_parent": parent.min_share}
+    stated["max_miss_rate_rise_from_parent"] = parent.max_rise
     return budgets | {key: value for key, value in stated.items() if value is not None}
 
 

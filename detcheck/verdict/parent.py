@@ -1,14 +1,16 @@
 """A variant's budgets against its parent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from detcheck.measure.speed import Trial
+from detcheck.metrics.scores import Scores
 from detcheck.suite import Settings
-from detcheck.verdict.accuracy import ROUNDING
+from detcheck.verdict.accuracy import COLLAPSE_SHARE, ROUNDING, judge_accuracy
 from detcheck.verdict.change import Change, Statistic, paired_change
 
 DEFAULT_DROP = 1.0  # AP points
+DEFAULT_RISE = 3.0  # points of miss rate
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class ParentBudgets:
     min_share: float | None
     min_speedup: float | None
     max_size_share: float | None
+    max_rise: float | None
 
     @classmethod
     def strictest(cls, suites: Sequence[Settings]) -> "ParentBudgets":
@@ -26,11 +29,13 @@ class ParentBudgets:
             for each in variants
             if each.max_map_drop_from_parent is not None or each.min_map_share_of_parent is None
         ]
+        rises = [each.max_miss_rate_rise_from_parent for each in variants if each.gates_crowds]
         return cls(
             min(drops, default=None),
             max(filter(None, (each.min_map_share_of_parent for each in variants)), default=None),
             max(filter(None, (each.min_speedup_over_parent for each in variants)), default=None),
             min(filter(None, (each.max_size_share_of_parent for each in variants)), default=None),
+            min((DEFAULT_RISE if each is None else each for each in rises), default=None),
         )
 
     def allowed_drop(self, parent_map: float) -> float:
@@ -40,6 +45,16 @@ class ParentBudgets:
 
     def keeps_accuracy(self, parent_map: float, own_map: float) -> bool:
         return 100 * (parent_map - own_map) <= self.allowed_drop(parent_map) + ROUNDING
+
+    def collapsed(self, parent: Scores, own: Scores, objects: Mapping[str, int]) -> list[str]:
+        """The classes that lost half their AP, and then more than the budget."""
+        return [
+            name
+            for name in judge_accuracy(parent, own, objects, 0).collapsed
+            if not self.keeps_accuracy(
+                (1 - COLLAPSE_SHARE) * (parent.ap_by_class[name] or 0), own.ap_by_class[name] or 0
+            )
+        ]
 
 
 def shortfall(speedup: float, tolerance: float, trials: Sequence[Trial], statistic: Statistic) -> Change:

@@ -53,5 +53,17 @@ def test_a_conftest_that_cannot_be_joined_is_left_alone(pytester, name, content)
     assert {each.read_text() for each in pytester.path.rglob("conftest.py")} == {content}
 
 
+@pytest.mark.parametrize("folder", ["benchmarks", "tests/unit"])
+def test_a_projects_own_test_detectors_stays_and_is_not_taken_for_a_gate(pytester, folder):
+    (own := pytester.path / folder / "test_detectors.py").parent.mkdir(parents=True)
+    own.write_text("def test_own(): ...")
+    (pytester.path / "setup.cfg").write_text("[flake8]")
+    assert "compared nothing" in str(pytester.runpytest("--detcheck-against=main").stderr)
+    assert pytester.runpytest("-o", "addopts=--detcheck-against=main").ret == 0
+    assert "Wrote pytest.ini" in init()
+    assert "Wrote" not in init()
+    assert "3 tests collected" in str(pytester.runpytest("--collect-only").stdout)
+
+
 def test_mps_is_refused_with_its_reason(pytester):
     assert "Apple's mps is not supported" in str(pytester.runpytest("--detcheck-device=mps").stderr)

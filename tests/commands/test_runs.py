@@ -18,6 +18,7 @@ from detcheck.store import anchors
 from detcheck.store.format import SpeedBaseline, decode
 
 JSON = "--detcheck-json=run.json"
+STEADY = "max_slowdown = 0.3"  # where the subject is not what the gate resolves, beside other tests
 FROZEN = Path(__file__).parents[1] / "store" / "version-1"
 
 
@@ -32,7 +33,7 @@ def printed(run, lead):
 
 def test_new_hardware_is_gated_on_accuracy_shown_as_ratios_and_adopted_by_one_command(recorded):
     (old,) = (name.split(".")[1] for name in recorded.stored() if name.startswith("speed"))
-    recorded.suite(ms=6)
+    recorded.suite(STEADY, ms=6)
     run = recorded.run("--detcheck-hardware=Runner B")
     assert list(run.verdicts.values()) == ["no-baseline", "pass"]
     assert 1.8 < float(re.search(rf"ms here +{old}\n.*\nsquares-b2-cpu +[\d.]+ +([\d.]+)x", run.output)[1]) < 3.2
@@ -69,6 +70,7 @@ def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recor
 
     path.write_bytes(before[path.name].replace(b"\n", b"\r\n"))  # as git may check it out
     assert detcheck(*printed(run, "To adopt"))[0] == 0
+    recorded.suite(STEADY, fault="shifted", ms=5)
     recorded.run().assert_green()
     assert json.loads(path.read_text())["detections"] in recorded.stored()
 
@@ -161,6 +163,40 @@ def test_a_looser_budget_and_a_model_that_left_are_reported_until_accepted(recor
     assert [len(list((recorded.baselines / name).iterdir())) for name in ("gone", "elsewhere", "older")] == [1, 3, 3]
 
 
+def test_a_case_that_left_is_reported_and_removed_only_while_it_stays_out(recorded):
+    recorded.suite("accuracy_batch_sizes = [1]")
+    run, before = recorded.run(JSON, "--detcheck-save=new", only="accuracy"), recorded.stored()
+    assert "have left the suite: squares/accuracy-b2." in run.output
+    recorded.suite()
+    status, output = detcheck(*printed(run, "To also delete"))
+    assert (status, "is back in benchmarks/suite.toml" in output, recorded.stored()) == (2, True, before)
+    recorded.suite("accuracy_batch_sizes = [1]")
+    assert detcheck(*printed(run, "To also delete"))[0] == 0
+    assert before.keys() - recorded.stored().keys() == {"accuracy-b2.json"}
+
+
+def test_a_suite_that_is_only_timed_makes_a_whole_run(project):
+    project.suite("accuracy_batch_sizes = []")
+    assert project.run(JSON, "--collect-only").status == 0
+    assert [each["kind"] for each in json.loads(Path("run.json").read_text())["results"]] == ["speed"]
+
+
+def test_two_runs_of_different_code_are_not_accepted_together_and_baselines_may_be_a_link(project, tmp_path):
+    project.baselines.symlink_to(tmp_path)
+    for shift in (0, 1):
+        project.suite(shift=shift)
+        run = project.run(f"--detcheck-json={shift}.json", only="accuracy")
+    status, output = detcheck("accept", "0.json", "1.json")
+    assert (status, "they differ in: shift" in output, project.stored()) == (2, True, {})
+    assert (detcheck(*printed(run, "To adopt"))[0], "accuracy-b2.json" in project.stored()) == (0, True)
+
+
+def test_a_run_replaces_no_other_kind_of_file(project):
+    before = project.annotations.read_bytes()
+    run = project.run(f"--detcheck-json={project.annotations}")
+    assert (run.status, "is not a run" in run.output, project.annotations.read_bytes()) == (4, True, before)
+
+
 def test_a_run_that_never_ended_is_not_green(recorded):
     recorded.run(JSON, "--collect-only")
     (path := recorded.root / "run.json").write_text(path.read_text().replace('"status":0', '"status":null'))
@@ -169,6 +205,7 @@ def test_a_run_that_never_ended_is_not_green(recorded):
 
 
 def test_the_check_wants_every_case_of_the_suite_and_runs_add_up(recorded):
+    recorded.suite(STEADY)
     recorded.run("--detcheck-json=a.json", "-n1", only="accuracy").assert_green()
     status, output = detcheck("report", "a.json", "--check")
     assert (status, "Not selected" in output, detcheck("report", "a.json")[0]) == (1, True, 0)

@@ -25,4 +25,6 @@ class Pedestrians:
             shared = (np.minimum(box[2:], boxes[kept, 2:]) - np.maximum(box[:2], boxes[kept, :2])).clip(0).prod(axis=1)
             kept += [row] * bool((shared / (areas[row] + areas[kept] - shared) <= self.threshold).all())
         before = {"boxes": boxes, "scores": table[:, 4], "labels": np.zeros(len(table), int)}
-        return {key: each[kept] for key, each in before.items()} | ({"candidates": before} if self.candidates else {})
+        found = {key: each[kept] for key, each in before.items()}
+        before["boxes"] = boxes / 2 if self.candidates == "halved" else boxes
+        return found | ({"candidates": before} if self.candidates else {})

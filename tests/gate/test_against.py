@@ -59,6 +59,48 @@ def test_a_change_cannot_drop_its_parent_or_declare_its_own_hunger(project):
     project.run(AGAINST, only="accuracy").assert_red("regressed", "where the reference does not")
 
 
+@pytest.mark.parametrize("names", [("rouge", "green"), ("rouge", "vert")])
+def test_a_renamed_class_is_still_compared(project, names):
+    project.suite('classes = ["rood", "green"]\nclass_map.rood = "red"')
+    commit(project.root)
+    project.edit_annotations(lambda coco: [each.update(name=names[at]) for at, each in enumerate(coco["categories"])])
+    project.suite(f"classes = {list(names)}", shift=1)
+    run = project.run(AGAINST, only="accuracy")
+    run.assert_red("regressed", "mAP fell from 100.00 to 90.00", "The reference has other names for: rouge")
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    ["options.fault = 'no green'\nclasses = ['red']", "classes = ['red', 'blue']\noptions.fault = 'no green'"],
+)
+def test_a_new_class_hides_no_loss_in_the_others(project, earlier):
+    project.suite(earlier)
+    commit(project.root)
+    project.suite()
+    project.run(AGAINST, only="accuracy").assert_green("improved")
+    project.suite(shift=1)
+    run = project.run(AGAINST, only="accuracy")
+    run.assert_red("regressed", "that the reference knows, mAP fell from 100.00 to 90.00", "lacks them: green.")
+
+
+def test_the_cases_that_a_change_removes_are_named(project):
+    project.suite('[models.other]\nsource = "python:squares:Squares"')
+    commit(project.root)
+    project.suite('[models.other]\nsource = "python:squares:Squares"\naccuracy_batch_sizes = []')
+    assert "only the suite of HEAD has them: other/accuracy-b2." in project.run(AGAINST, only="accuracy").output
+
+
+def test_a_generated_module_and_a_failed_checkout_say_what_to_do(project):
+    write(project.root / "versioned.py", "import generated\nfrom squares import Squares")
+    project.suite(source="python:versioned:Squares")
+    commit(project.root)
+    write(project.root / "generated.py", "")
+    project.run(AGAINST, only="accuracy").assert_red("error", "No module named 'generated'", "`shared_files`")
+    blob = git(project.root, "rev-parse", "HEAD:versioned.py").decode().strip()
+    (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    project.run(AGAINST, only="accuracy").assert_red("error", "Cannot unpack HEAD", "set TMPDIR", "versioned.py")
+
+
 def test_a_change_may_switch_off_masks_that_cannot_be_scored(project):
     project.edit_annotations(lambda coco: coco["annotations"][0].update(segmentation=[[2, 10, 22, 10, 22, 30]]))
     project.suite(masks="whole")

@@ -1,5 +1,6 @@
 """A change can hold mAP and still lose the people who stand behind one another."""
 
+import io
 import json
 import re
 import shutil
@@ -10,7 +11,11 @@ import plotly.io  # noqa: F401  (pytester would forget it)
 import pytest
 from PIL import Image
 
+from detcheck.data.columns import Detections, ImageRecord, Truth
+from detcheck.data.images import ImageFile
+from detcheck.metrics.crowds.scores import Scenes
 from detcheck.metrics.crowds.sweep import survivors
+from detcheck.report.crowd_pictures import crowd_pictures
 
 FAKES = Path(__file__).parents[1] / "fakes"
 
@@ -93,6 +98,28 @@ def test_boxes_that_stray_before_nms_fail_their_own_budget_though_the_detections
     suite(budget, stray=7)
     project.run("--detcheck-json=run.json", only="accuracy").assert_red("regressed", "`rep_gt` rose")
     assert project.regressed_in() == ["rep_gt"]
+    suite(candidates="halved")
+    project.run(only="accuracy").assert_red("error", "`candidates` score at most 0.00")
+
+
+def test_a_variant_that_holds_its_parents_map_is_held_to_its_miss_rates_too(project, suite):
+    variant = 'protocol = "citypersons"\n[models.variant]\nparent = "people"\nnms_threshold = 0.4'
+    suite(variant)
+    run = project.run("--detcheck-save=new", "-k", "variant", only="accuracy")
+    run.assert_red("regressed", "parent people: The miss rate of `crowd` rose from 7.14 to 35.71", "the budget is 3.")
+    suite(f"{variant}\nmax_miss_rate_rise_from_parent = 30")
+    project.run("--detcheck-save=new", "-k", "variant", only="accuracy").assert_green("recorded")
+
+
+def test_a_picture_is_cut_to_the_faults_of_a_large_image_and_a_faint_detection_finds_no_one_in_it(tmp_path):
+    Image.new("RGB", (2048, 1024)).save(tmp_path / "a.png")
+    xywh, none = np.array([[1900.0, 500, 32, 80], [100, 0, 32, 80]]), np.zeros(1, bool)
+    at = np.zeros(1, np.int64)
+    truth = Truth((ImageRecord(1, "a.png", None),), ("person",), (1,), at, at, xywh[:1], np.ones(1), none, none)
+    run = Scenes(truth, 0).score(Detections(at.repeat(2), at.repeat(2), xywh, np.array([0.1, 0.9])))
+    (worst,) = crowd_pictures(run, [ImageFile(str(tmp_path / "a.png"), None)], None)
+    red, green, _ = np.moveaxis(np.array(Image.open(io.BytesIO(worst.jpeg)), int), 2, 0)
+    assert np.ptp(np.nonzero(red > green + 60)[0]) == pytest.approx(80 / 1.6, abs=3)
 
 
 def test_other_visible_boxes_are_not_comparable_and_an_unknown_budget_is_refused(project, suite):

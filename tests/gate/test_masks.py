@@ -54,7 +54,9 @@ def test_gated_masks_cannot_be_dropped_or_redrawn_unseen(outlined):
 
 def test_a_variant_is_held_to_its_parents_masks(outlined):
     outlined.suite('options.masks = "whole"\n[models.variant]\nparent = "squares"\noptions.masks = "eroded"')
-    outlined.run("-k", "variant", only="accuracy").assert_red("regressed", "mask mAP fell from 100.00 to 50.00")
+    run = outlined.run("-k", "variant", only="accuracy")
+    run.assert_red("regressed", "mask mAP fell from 100.00 to 50.00")
+    assert re.search(r"100.0% +100.00 -> 50.00", run.output)
 
 
 @pytest.mark.parametrize(

@@ -45,8 +45,30 @@ def test_a_variant_at_its_budget_is_recorded_beside_its_parent(project, budget):
     assert re.match(r"variant-b2-cpu +squares +5 +100.00 -> 50.00 +-50.00 +50.0%", variant_row(run))
 
 
+@pytest.mark.parametrize(("budget", "verdict"), [(1, "regressed"), (50, "recorded")])
+def test_a_class_that_a_variant_loses_fails_inside_the_budget_for_map(project, budget, verdict):
+    def add_classes(coco):
+        coco["images"] += [each | {"id": each["id"] + 5} for each in coco["images"]]
+        coco["annotations"] += [each | {"image_id": each["image_id"] + 5} for each in coco["annotations"]]
+        coco["categories"] += [{"id": number, "name": f"other {number}"} for number in range(10, 70)]
+        coco["annotations"] += [coco["annotations"][0] | {"category_id": number} for number in range(10, 70)]
+        for number, each in enumerate(coco["annotations"]):
+            each["id"] = number
+
+    project.edit_annotations(add_classes)
+    with_variant(project, f'options.fault = "no green"\nmax_map_drop_from_parent = {budget + 1}')
+    run = project.run("--detcheck-save=new", "-k", "variant", only="accuracy")
+    assert list(run.verdicts.values()) == [verdict]
+    assert ("Against its parent squares, 1 class collapsed" in run.output) == (verdict == "regressed")
+
+
+def test_a_precision_that_the_factory_ignores_is_an_error(project):
+    with_variant(project, 'precision = "bf16"')
+    project.run("--detcheck-save=new", "-k", "variant", only="accuracy").assert_red("error", "had no effect")
+
+
 def test_a_parent_that_finds_nothing_gates_nothing(project):
-    with_variant(project, "options = {}", 'options.fault = "nothing"')
+    with_variant(project, 'options.fault = ""', 'options.fault = "nothing"')
     project.run("-k", "variant", only="accuracy").assert_red("error", "parent squares has a mAP of 0.00")
 
 

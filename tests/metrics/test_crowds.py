@@ -246,6 +246,10 @@ def test_crowdhuman_scores_as_the_same_scenes_in_citypersons_format(command, tmp
     expected = command("eval", truth, results)
     assert command("eval", tmp_path / "annotation_val.odgt", tmp_path / "found.odgt") == expected
     assert command("eval", tmp_path / "annotation_val.odgt", as_coco) == expected
+    for each in detected:
+        each["dtboxes"] = [box | {"tag": tag} for box in each["dtboxes"] for tag in ("head", 1)]
+    (tmp_path / "dump-30.json").write_bytes(ending.join(map(json.dumps, detected)).encode(encoding))
+    assert command("eval", tmp_path / "annotation_val.odgt", tmp_path / "dump-30.json") == expected
 
 
 @pytest.mark.parametrize(
@@ -265,6 +269,15 @@ def test_a_damaged_odgt_file_names_its_fault(tmp_path, line, cause):
     (tmp_path / "a.odgt").write_text(f"{first}\n{line}")
     with pytest.raises(DetcheckError, match=cause):
         read_annotations(tmp_path)
+
+
+def test_regions_of_another_category_are_pointed_out_and_a_plot_is_html(command, tmp_path):
+    truth, results = scene([[0, 0, 30, 80]], [[0, 0, 30, 80]], vis_ratio=1)
+    truth["categories"].append({"id": 0, "name": "ignore region"})
+    truth["annotations"].append({"image_id": 0, "category_id": 0, "bbox": [90, 0, 30, 80], "ignore": 1})
+    assert "the ignored boxes of ignore region absorb no detection" in command("eval", truth, results, options=[])[1]
+    status, output = command("eval", truth, results, options=[f"--plot={tmp_path}/a.png"])
+    assert (status, "name the file a.html" in output) == (2, True)
 
 
 def test_citypersons_images_are_found_in_their_cities_and_ignored_boxes_are_regions_under_coco_too(tmp_path):

@@ -113,6 +113,9 @@ def test_the_inputs_type_axes_and_companions_are_read_from_the_graph():
         ("yolo", {"outputs": "yolo-end-to-end"}, "but 'yolo-end-to-end' means"),
         ("yolo", {"outputs": "detr"}, "outputs are output0. Set `options.output_names`"),
         ("detr", {"outputs": "detr", "nms_threshold": 0.5}, "take no NMS"),
+        ("yolo", {"outputs": "yolo", "pad_value": 0.45}, "from 0 to 255"),
+        ("yolo", {"outputs": "yolo", "scale": "1/255"}, "`options.scale` a number"),
+        ("yolo", {"outputs": "yolo", "mean": ["0", "0", "0"]}, "three numbers each"),
         ("yolo", {"outputs": "yolo", "input_size": 64}, "takes only 100x100"),
         ("yolo", {"outputs": "yolo", "shape": ("n", 3, "h", "w")}, "set `input_size`"),
         ("yolo", {"outputs": "yolo", "shape": (4, 3, 100, 100)}, "only batches of 4, not of 1"),
@@ -145,7 +148,10 @@ def test_a_users_own_export_of_a_trained_model_scores_as_its_parent_and_can_be_q
             return torch.cat([(corner + far) / 2, far - corner, logits.sigmoid()], dim=-1).transpose(1, 2)
 
     path = project.root / "tiny.onnx"
-    torch.onnx.export(AsYolo().eval(), (torch.zeros(2, 160, 160, 3, dtype=torch.uint8),), path, dynamo=False)
+    torch.onnx.export(
+        AsYolo().eval(), (torch.zeros(2, 160, 160, 3, dtype=torch.uint8),), path, dynamo=False, opset_version=12
+    )
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="tiny.onnx.data")
     graph = (
         '[models.graph]\nparent = "tiny"\nsource = "onnx:../tiny.onnx"\ndata = "sample"\n'
         "max_map_drop_from_parent = 0.1\n"

@@ -83,5 +83,7 @@ def test_bad_arguments_are_refused():
     boxes = torch.tensor([[0.0, 0, 1, 1]])
     with pytest.raises(ValueError, match="needs one target"):
         rep_gt(boxes, torch.tensor([1]), boxes)
+    with pytest.raises(ValueError, match="one proposal"):
+        rep_gt(boxes, torch.tensor([0]), boxes, proposals=boxes.repeat(2, 1))
     with pytest.raises(ValueError, match="sigma"):
         smooth_ln(boxes, 2)

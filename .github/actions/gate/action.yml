@@ -33,7 +33,7 @@ runs:
         QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
       run: bash "$GITHUB_ACTION_PATH/gate.sh"
     - name: Upload the results
-      if: ${{ !cancelled() }}
+      if: always() # a job that times out counts as cancelled
       uses: actions/upload-artifact@v4
       with:
         name: ${{ inputs.name }}

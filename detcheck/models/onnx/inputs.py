@@ -46,7 +46,9 @@ class Preprocessing:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise DetcheckError(f"`options.{name}` is {getattr(self, name)!r}, not one of: {', '.join(allowed)}.")
-        if np.shape(self.mean) != (3,) or np.shape(self.std) != (3,) or not all(self.std):
+        if self.pad_value not in range(256) or not isinstance(self.scale, int | float):
+            raise DetcheckError("`options.pad_value` is a pixel value from 0 to 255, and `options.scale` a number.")
+        if not (_three_numbers(self.mean) and _three_numbers(self.std) and all(self.std)):
             raise DetcheckError("`options.mean` and `options.std` need three numbers each, and no `std` of 0.")
 
 
@@ -92,7 +94,7 @@ class Inputs:
     def _draw(self, planes: Array, image: Pixels, left: int, top: int) -> None:
         how, (down, across) = self._how, image.shape[:2]
         for channel, (plane, levels) in enumerate(zip(planes, self._levels, strict=True)):
-            padding = 0 if how.resize == "shortest" else levels[how.pad_value]
+            padding = 0 if how.resize == "shortest" else levels[int(how.pad_value)]
             plane[:top] = plane[top + down :] = plane[:, :left] = plane[:, left + across :] = padding
             source = image[..., channel if how.channels == "rgb" else 2 - channel]
             levels.take(source, out=plane[top : top + down, left : left + across], mode="wrap")
@@ -115,6 +117,10 @@ class Inputs:
         import cv2
 
         return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_LINEAR))
+
+
+def _three_numbers(values: object) -> bool:
+    return isinstance(values, Sequence) and [isinstance(each, int | float) for each in values] == [True] * 3
 
 
 def _dtype(declared: str) -> np.dtype[Any]:

@@ -16,6 +16,7 @@ WEIGHTED = ("Conv", "MatMul", "Gemm")
 # Between two convolutions these stay in integers too, or each would cost two conversions.
 BETWEEN_CONVOLUTIONS = ("Relu", "Clip", "Add", "MaxPool")
 INTEGER_KERNELS = ("QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger", "ConvInteger")
+PER_CHANNEL_OPSET = 13
 
 Feeds = dict[str, Any]
 
@@ -25,8 +26,9 @@ def quantise(
 ) -> None:
     """Without a percentile, each activation's range is the widest that the images reach."""
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        onnx.save(_upgraded(onnx.load(source)), whole := Path(folder) / "whole.onnx")  # with any external weights
         # Normalisation must be folded into the convolutions first.
-        folded = _optimised(source, Path(folder) / "folded.onnx", onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC)
+        folded = _optimised(whole, Path(folder) / "folded.onnx", onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC)
         for position, node in enumerate(folded.graph.node):
             node.name = f"{node.op_type}_{position}"
         if not (chosen := _nodes_to_quantise(folded.graph)):
@@ -54,6 +56,17 @@ def quantise(
 def integer_kernels(path: Path, scratch: Path) -> int:
     fused = _optimised(path, scratch, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED)
     return sum(node.op_type.startswith(INTEGER_KERNELS) for node in fused.graph.node)
+
+
+def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    try:
+        return model if opset >= PER_CHANNEL_OPSET else onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError):
+        raise DetcheckError(
+            f"INT8 needs opset {PER_CHANNEL_OPSET} or later, and ONNX cannot convert this graph from opset {opset}. "
+            "Export it again."
+        ) from None
 
 
 def _optimised(source: Path, target: Path, level: Any) -> onnx.ModelProto:
