@@ -37,11 +37,6 @@ BATCHES = [[FILES[image] for image in batch] for batch in timed_batches(len(FILE
 class LapWithExtras(Lap):
     slowed: list[Lap]
 
-    def _replace(self, **fields):
-        changed = super()._replace(**fields)
-        changed.slowed = [lap._replace(**fields) for lap in self.slowed]
-        return changed
-
 
 class WithExtraWork:
     """Stands in for `Servers`, and makes the model's timed calls do the extra work as well."""

@@ -38,8 +38,9 @@ class Process:
         laps = {name: [[Lap(*lap) for lap in batch] for batch in side] for name, side in sides.items()}
         self.block, self.seconds = trace["block"], trace["seconds"]
         self.samples = {name: [lap.ms for batch in side for lap in batch] for name, side in laps.items()}
+        recordings = {name: SimpleNamespace(laps=side, serial=True) for name, side in laps.items()}
         self.trials = {
-            (level, mode): to_trial(SimpleNamespace(laps=laps[level]), SimpleNamespace(laps=laps[mode]))
+            (level, mode): to_trial(recordings[level], recordings[mode])
             for level, mode in itertools.product(LEVELS, ("stored", "revision"))
         }
 

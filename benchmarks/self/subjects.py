@@ -86,6 +86,7 @@ def time_calls_and_extra_work(service, batches, units):
                     last.cpu_ms + extra.cpu_ms,
                     last.lost_ms + extra.lost_ms,
                     last.waited or extra.waited,
+                    last.queued_ms + extra.queued_ms,
                 )
             )
         rows.append(row)

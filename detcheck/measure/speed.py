@@ -15,6 +15,7 @@ from detcheck.measure.health import GpuHealth
 from detcheck.measure.processes import Servers
 from detcheck.measure.side import Side
 from detcheck.measure.trial import CardLog, Recording, run_trial
+from detcheck.measure.worker.timing import Lap
 
 METHOD = 2  # raise it when a change to the timing or the control makes stored times incomparable
 IN_DEPTH_TRIALS = 3
@@ -59,9 +60,14 @@ def speed_protocol(dataset: Dataset, batch_size: int) -> dict[str, str]:
 
 def to_trial(model: Recording, reference: Recording) -> Trial:
     sides = (model, reference)
-    # Lost time comes off both sides or neither, or a busy neighbour would seem to slow only one.
-    known = all(np.mean([lap.waited for batch in side.laps for lap in batch]) <= MAX_WAITED_SHARE for side in sides)
-    own, other = (np.array([[lap.ms - known * lap.lost_ms for lap in batch] for batch in side.laps]) for side in sides)
+    # Lost time comes off both sides by one measure or off neither, or a busy neighbour would seem to slow only one.
+    waits = any(np.mean([lap.waited for batch in side.laps for lap in batch]) > MAX_WAITED_SHARE for side in sides)
+    serial = all(side.serial for side in sides)
+
+    def own_ms(lap: Lap) -> float:
+        return lap.ms - serial * (lap.queued_ms if waits else lap.others_ms)
+
+    own, other = (np.array([list(map(own_ms, batch)) for batch in side.laps]) for side in sides)
     cpu_ms = sum(lap.cpu_ms for batch in model.laps for lap in batch)
     laps = [lap for side in sides for batch in side.laps for lap in batch]
     return Trial(
@@ -70,7 +76,7 @@ def to_trial(model: Recording, reference: Recording) -> Trial:
         cpu_share=round(min(1.0, float(cpu_ms / own.sum())), 3),
         reference_ms=significant(other.mean()),
         reference_p95_ms=significant(np.percentile(other, 95)),
-        lost_share=round(sum(lap.lost_ms for lap in laps) / sum(lap.ms for lap in laps), 3),
+        lost_share=round(sum(lap.others_ms for lap in laps) / sum(lap.ms for lap in laps), 3),
     )
 
 

@@ -32,6 +32,7 @@ class Recording:
     decode_ms: list[float]
     warmup_ms: list[float]
     laps: list[list[Lap]]  # by batch
+    serial: bool = False  # one thread on the CPU, so whatever holds that thread up delays the call as much
     stage_ms: list[list[float]] = field(default_factory=list)  # by batch, then stage
     footprint: Footprint = field(default_factory=lambda: Footprint(None, None, None))
     gpu_memory_mib: float | None = None
@@ -104,14 +105,14 @@ class _Runner:
         warmup = self._warm_up(len(batches))
         warmup_ms = [lap.ms for lap in warmup]
         worker.ask(Service.confirm_device)
-        self.recording = Recording(loaded, decode_ms, warmup_ms, [[] for _ in batches])
+        serial = worker.count_helpers() == 0 and side.device.gpu is None and side.model.settings.threads == 1
+        self.recording = Recording(loaded, decode_ms, warmup_ms, [[] for _ in batches], serial)
         if memory_before is not None and (memory := health.memory_used_mib()) is not None:
             self.recording.gpu_memory_mib = memory - memory_before
         self.call_ms = max(statistics.median_low(warmup_ms[-3:]), 1e-3)
         self._compilations = worker.ask(Service.compilations)
-        # Only one thread that does all the work itself can be pinned, or told how much time it lost, unharmed.
-        one_thread = worker.count_helpers() == 0 and side.device.gpu is None and side.model.settings.threads == 1
-        self.works_alone = one_thread and (self.is_control or not all(lap.waited for lap in warmup[-3:]))
+        # Only one thread that does all the work itself can be pinned unharmed.
+        self.works_alone = serial and (self.is_control or not all(lap.waited for lap in warmup[-3:]))
         worker.freeze()
 
     def take_turn(self, batches: list[int]) -> None:
@@ -123,7 +124,7 @@ class _Runner:
         laps = self._worker.ask(Service.time_calls, [batches[-1]] * lead_in + batches)
         self._worker.freeze()
         for batch, lap in zip(batches, laps[lead_in:], strict=True):
-            self.recording.laps[batch].append(lap if self.works_alone else lap._replace(lost_ms=0.0, waited=True))
+            self.recording.laps[batch].append(lap)
 
     def finish(self, in_depth: bool) -> Recording:
         worker, recording = self._worker, self.recording

@@ -95,7 +95,7 @@ def disturbances(trials: Trials) -> Iterator[str]:
     means = [statistics.fmean(samples_ms([each])) for each in trials.model]
     spread = f"{number(min(means))} to {number(max(means))} ms"
     yield f"The mean call of {counted(len(means), 'process')} ranged from {spread}."
-    lost = sum(lap.lost_ms for each in trials.model for batch in each.laps for lap in batch)
+    lost = sum(lap.others_ms for each in trials.model for batch in each.laps for lap in batch)
     if (share := lost / sum(samples_ms(trials.model))) >= 0.01:
         yield f"Other programs took {share:.0%} of the model's time on the CPU."
 

@@ -2,10 +2,8 @@ import csv
 import dataclasses
 import html
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from coco_scenes import plain_scenes, scored
 from fleet import FROZEN, fleet
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
 from detcheck.cli import app
@@ -23,7 +22,6 @@ from detcheck.report.page.fleet import pareto_front
 from detcheck.report.run import read_run, write_run
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 HOSTILE = "=1+1 <b>x</b></script><img src=x onerror=\"document.title='run'\"> [a](b) |*c* @team www.example.com"
 
 
@@ -58,25 +56,13 @@ def hostile():
     )
 
 
-def rendered(page, height):
-    """The document once its scripts have run, and what they logged."""
-    flags = [
-        *QUIET.split(),
-        "--headless",
-        "--disable-gpu",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--enable-logging=stderr",
-    ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += [
-        f"--user-data-dir={page.parent / 'profile'}",
-        f"--window-size=1280,{height}",
-        "--virtual-time-budget=5000",
-    ]
-    done = subprocess.run(
-        [BROWSER, *flags, "--dump-dom", page.as_uri()], capture_output=True, encoding="utf-8", timeout=120
-    )
-    return re.sub(r"<script.*?</script>", "", done.stdout, flags=re.DOTALL), re.findall(r".*CONSOLE.*", done.stderr)
+@pytest.fixture
+def page():
+    if BROWSER is None:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=BROWSER, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield browser.new_page(viewport={"width": 1280, "height": 6000})
 
 
 def test_the_first_format_of_a_run_opens_whole():
@@ -133,18 +119,18 @@ def test_names_stay_text_in_markdown_and_csv(report, hostile):
     assert not any(cell.startswith(("=", "@")) for cell in cells)
 
 
-@pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
-def test_the_page_draws_its_charts_offline_and_names_stay_text(report, hostile):
-    document, logged = rendered(report(hostile)["html"], 6000)
-    assert logged == []
-    titles = re.findall(r'class="gtitle"[^>]*>([^<]*)', document)
-    assert [each.split()[0] for each in titles] == ["Batch", "Time", "Latency,", "Time", "Precision,", "Classes", "AP"]
-    assert ("<title>detcheck" in document, document.count("<img "), "<b>" in re.sub(r'="[^"]*"', "", document)) == (
-        True,
-        3,
-        False,
-    )
-    assert re.search(r"<text [^>]*>=1\+1 &lt;b&gt;x&lt;/b&gt;", document)
+def test_the_page_draws_its_charts_offline_and_names_stay_text(report, hostile, page):
+    address, logged, requested = report(hostile)["html"].as_uri(), [], []
+    page.on("console", lambda message: logged.append(message.text))
+    page.on("pageerror", lambda error: logged.append(error.message))
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(address)
+    titles = ["Batch", "Time", "Latency,", "Time", "Precision,", "Classes", "AP"]
+    expect(page.locator(".gtitle")).to_have_text([re.compile(f"^{each} ") for each in titles], timeout=60_000)
+    assert (logged, requested) == ([], [address])
+    assert page.title().startswith("detcheck")
+    assert (page.locator("img").count(), page.locator("b").count()) == (3, 0)
+    assert any(each.startswith("=1+1 <b>x</b>") for each in page.locator("svg text").all_text_contents())
 
 
 def test_a_fleets_report_has_every_model_on_every_machine(report):

@@ -33,7 +33,7 @@ def printed(run, lead):
 
 def test_new_hardware_is_gated_on_accuracy_shown_as_ratios_and_adopted_by_one_command(recorded):
     (old,) = (name.split(".")[1] for name in recorded.stored() if name.startswith("speed"))
-    recorded.suite(STEADY, ms=6)
+    recorded.suite(STEADY, ms=45)
     run = recorded.run("--detcheck-hardware=Runner B")
     assert list(run.verdicts.values()) == ["no-baseline", "pass"]
     assert 1.8 < float(re.search(rf"ms here +{old}\n.*\nsquares-b2-cpu +[\d.]+ +([\d.]+)x", run.output)[1]) < 3.2
@@ -54,7 +54,7 @@ def test_new_hardware_is_gated_on_accuracy_shown_as_ratios_and_adopted_by_one_co
 
 def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recorded):
     shutil.copytree(recorded.baselines, recorded.root / "old")
-    recorded.suite(fault="shifted", ms=5)
+    recorded.suite(fault="shifted", ms=36)
     (run := recorded.run(JSON)).assert_red("regressed", "--detcheck-reset-anchor")
     status, output = detcheck("compare", "old", "run.json")
     assert (status, len(re.findall("regressed(?! in)", output)), "time, mAP" in output) == (1, 2, True)
@@ -70,7 +70,7 @@ def test_regressions_are_accepted_only_onto_the_baselines_that_the_run_met(recor
 
     path.write_bytes(before[path.name].replace(b"\n", b"\r\n"))  # as git may check it out
     assert detcheck(*printed(run, "To adopt"))[0] == 0
-    recorded.suite(STEADY, fault="shifted", ms=5)
+    recorded.suite(STEADY, fault="shifted", ms=36)
     recorded.run().assert_green()
     assert json.loads(path.read_text())["detections"] in recorded.stored()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+MS = 15  # a sleep ends some 0.15 ms later on an idle core, which must be small beside a 5% budget
 MASKS = {
     "whole": lambda masks: masks,
     "eroded": lambda masks: masks & (np.arange(masks.shape[1]) >= 16)[:, None],
@@ -22,7 +23,7 @@ class Squares:
     classes = ("red", "green")
     shift, masks = 0, None
 
-    def __init__(self, device, fault=None, ms=2.0, masks=None, most=4096, size_mib=None, shift=0, **_):
+    def __init__(self, device, fault=None, ms=MS, masks=None, most=4096, size_mib=None, shift=0, **_):
         self.shift = np.array([shift, 0, shift, 0])
         self.masks, self.most, self.size_mib = masks, most, size_mib
         self.fault, self.seconds, self.calls = fault, ms / 1000, 0

@@ -114,7 +114,7 @@ def test_a_revision_needs_no_baseline_and_the_checkout_stays_as_it_was(project):
     write(project.root / ".gitignore", "std*\n.pytest_cache\n.benchmarks\n__pycache__\n")
     commit(project.root)
     project.run(AGAINST).assert_green("pass")
-    project.suite("max_slowdown = 0.99\nmax_map_drop = 100", fault="shifted", ms=3.2)
+    project.suite("max_slowdown = 0.99\nmax_map_drop = 100", fault="shifted", ms=24)
     git(project.root, "add", "-A")
     state = [git(project.root, *command) for command in (["status", "-s"], ["diff", "--cached"], ["worktree", "list"])]
     project.run(AGAINST).assert_red("regressed", "fault: none -> shifted", AGAINST)  # by the stricter budgets

@@ -19,14 +19,14 @@ def test_five_slow_first_calls_never_enter_the_samples_that_reach_pytest_benchma
     run.assert_green("recorded")
     (benchmark,) = json.loads((project.root / "out.json").read_text())["benchmarks"]
     samples, figures = [1000 * each for each in benchmark["stats"]["data"]], benchmark["extra_info"]
-    assert 2 <= min(samples) <= max(samples) < 150
+    assert 15 <= min(samples) <= max(samples) < 150
     assert figures["warmup_ms"] >= 5 * 150
     assert (figures["samples"], figures["processes"], benchmark["group"]) == (len(samples), 8, "mine")
     assert figures["mean_ms"] == pytest.approx(sum(samples) / len(samples), rel=1e-4)
     assert figures["images_per_second"] == pytest.approx(2000 / figures["mean_ms"], rel=1e-3)
     assert figures["sustained_fps"] == pytest.approx(2000 / figures["p95_ms"], rel=1e-3)
     assert figures["image_ms"] == pytest.approx(figures["mean_ms"] / 2, rel=1e-3)
-    assert figures["forward_ms"] >= 2 > figures["preprocess_ms"] > 0
+    assert figures["forward_ms"] >= 15 > figures["preprocess_ms"] > 0
     assert figures["size_mib"] is None
     assert "p99_ms" in figures["undersampled"]
     assert "UNSERIALIZABLE" not in json.dumps(benchmark)

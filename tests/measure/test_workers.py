@@ -18,7 +18,7 @@ from detcheck.measure.side import Side
 from detcheck.measure.speed import Trials, timed_batches, to_trial
 from detcheck.measure.turns import turn_at
 from detcheck.measure.watchdog import Activity, Watchdog
-from detcheck.measure.worker import ahead
+from detcheck.measure.worker import ahead, timing
 from detcheck.measure.worker.service import Service
 from detcheck.measure.worker.timing import Lap, timed
 from detcheck.suite import Model, Settings
@@ -121,15 +121,15 @@ def test_a_busy_thread_is_frozen_during_the_other_sides_turn(side, trials, monke
         return reply
 
     monkeypatch.setattr(Server, "ask", watching)
-    trials(side(fault="busy thread"), side(role="reference")).run()
+    trials(side(fault="busy thread", ms=2), side(role="reference", ms=2)).run()
     assert stopped
     assert all(stopped)
 
 
-def test_time_taken_by_another_program_is_left_out(side, trials):
-    computing = (
-        "class Model(Squares):\n    def forward(self, masks):\n        sum(range(600_000))\n        return masks"
-    )
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="the kernel does not say who had the core")
+@pytest.mark.parametrize("pause", ["", "time.sleep(0.0002)"])
+def test_time_taken_by_another_program_is_left_out(side, trials, pause):
+    computing = f"class Model(Squares):\n def forward(self, masks):\n  sum(range(600_000)); {pause}\n  return masks"
     measured, everywhere = trials(side(computing), side(computing, "reference")), psutil.Process().cpu_affinity()
     psutil.Process().cpu_affinity(everywhere[:1])
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
@@ -142,11 +142,20 @@ def test_time_taken_by_another_program_is_left_out(side, trials):
     assert statistics.fmean(lap.ms for batch in measured.model[0].laps for lap in batch) > 1.3 * trial.mean_ms
 
 
-@pytest.mark.parametrize(("waited", "expected"), [(False, (10, 10)), (True, (20, 20))])
-def test_lost_time_comes_off_both_sides_or_neither(waited, expected):
-    model = SimpleNamespace(laps=[[Lap(20, 10, 0 if waited else 10, waited)]])
-    trial = to_trial(model, SimpleNamespace(laps=[[Lap(20, 10, 10)]]))
-    assert (trial.mean_ms, trial.reference_ms) == expected
+@pytest.mark.parametrize(
+    ("waited", "serial", "ms", "lost_share"), [(False, True, 10, 0.5), (True, True, 14, 0.4), (True, False, 20, 0.4)]
+)
+def test_lost_time_comes_off_both_sides_by_one_measure_or_off_neither(waited, serial, ms, lost_share):
+    model = SimpleNamespace(laps=[[Lap(20, 10, 0 if waited else 10, waited, queued_ms=6)]], serial=serial)
+    trial = to_trial(model, SimpleNamespace(laps=[[Lap(20, 10, 10, queued_ms=6)]], serial=True))
+    assert (trial.mean_ms, trial.reference_ms, trial.lost_share) == (ms, ms, lost_share)
+
+
+def test_queueing_behind_its_own_threads_is_never_put_down_to_other_programs(monkeypatch):
+    readings = {"_queued_ms": [0, 8], "perf_counter": [0, 0.02], "process_time": [0, 0.038], "_cores": [2]}
+    for name, values in readings.items():
+        monkeypatch.setattr(timing, name, iter(values).__next__)
+    assert timed(id, 0, lambda: None)[1].others_ms == pytest.approx(1)
 
 
 def test_a_model_that_hands_work_to_threads_keeps_every_core(side, trials):
