@@ -1,3 +1,5 @@
+import compileall
+import gc
 import json
 import os
 import re
@@ -21,11 +23,15 @@ from detcheck.measure.side import Side
 from detcheck.metrics.comparison import compare
 from detcheck.suite import Settings
 
-# Before torch is imported: two of xdist's workers with two threads each would only wait for one another.
+# Before torch is imported: xdist's workers with two threads each would only wait for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 REPOSITORY = Path(__file__).parents[1]
 FAKES = Path(__file__).with_name("fakes")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through torch and transformers again
 
 
 @dataclass
@@ -135,12 +141,15 @@ def compiled_code(tmp_path_factory):
     """Numba imports more of itself on each function's first call, which pytester must not see and forget."""
     run = coco_scenes.scored(tmp_path_factory.mktemp("warm"), *coco_scenes.plain_scenes())
     compare(run, run, 40)
+    compileall.compile_dir(REPOSITORY / "detcheck", quiet=2)  # for hundreds of workers, which write no bytecode
 
 
 @pytest.fixture
 def project(compiled_code, pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests rewrite a module within one second
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would switch timing off in the inner run
+    monkeypatch.setattr("detcheck.measure.trial.TURNS", 6)  # sleeping needs no long trial, and no warming up
+    monkeypatch.setattr("detcheck.measure.trial.CHEAP_WARMUP_MS", 0)
     real_control = Side.control
 
     def control(side):

@@ -33,7 +33,7 @@ def printed(run, lead):
 
 def test_new_hardware_is_gated_on_accuracy_shown_as_ratios_and_adopted_by_one_command(recorded):
     (old,) = (name.split(".")[1] for name in recorded.stored() if name.startswith("speed"))
-    recorded.suite(STEADY, ms=45)
+    recorded.suite(STEADY, ms=36)
     run = recorded.run("--detcheck-hardware=Runner B")
     assert list(run.verdicts.values()) == ["no-baseline", "pass"]
     assert 1.8 < float(re.search(rf"ms here +{old}\n.*\nsquares-b2-cpu +[\d.]+ +([\d.]+)x", run.output)[1]) < 3.2

@@ -1,5 +1,6 @@
 """A change can hold mAP and still lose the people who stand behind one another."""
 
+import contextlib
 import io
 import json
 import re
@@ -13,6 +14,8 @@ from PIL import Image
 
 from detcheck.data.columns import Detections, ImageRecord, Truth
 from detcheck.data.images import ImageFile
+from detcheck.measure.candidates import repulsion
+from detcheck.measure.processes import Servers
 from detcheck.metrics.crowds.scores import Scenes
 from detcheck.metrics.crowds.sweep import survivors
 from detcheck.report.crowd_pictures import crowd_pictures
@@ -45,6 +48,14 @@ def street(tmp_path_factory):
     (folder / "val_gt.json").write_text(json.dumps(truth))
     (folder / "candidates.txt").write_text(json.dumps(candidates))
     return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _import_torch_once():
+    """Every run would start a server of its own for the repulsion terms."""
+    with contextlib.closing(Servers()) as servers, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("detcheck.gate.crowds.repulsion", lambda found, truth, _: repulsion(found, truth, servers))
+        yield
 
 
 @pytest.fixture

@@ -7,6 +7,10 @@ import psutil
 import pytest
 from PIL import Image
 
+from detcheck.measure import trial
+
+REAL_TURNS = trial.TURNS
+
 
 def advised(run):
     """The arguments of the command that a failure says to type next."""
@@ -36,7 +40,8 @@ def test_a_model_twice_as_slow_regresses_and_the_advice_accepts_it(recorded):
     assert "baseline is stale" in faster.output
 
 
-def test_a_stall_on_one_call_in_ten_regresses(recorded):
+def test_a_stall_on_one_call_in_ten_regresses(recorded, monkeypatch):
+    monkeypatch.setattr(trial, "TURNS", REAL_TURNS)
     recorded.suite("max_p95_slowdown = 0.2", fault="stalls")
     recorded.run("--detcheck-json=run.json", only="speed").assert_red("regressed", "Some calls stall")
     assert "p95" in recorded.regressed_in()

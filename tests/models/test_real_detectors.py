@@ -3,7 +3,10 @@ import os
 from pathlib import Path
 
 import pytest
+from transformers import YolosConfig, YolosImageProcessor, YolosModel
 
+from detcheck.errors import DetcheckError
+from detcheck.models.hf import HuggingFaceDetector
 from detcheck.models.tiny.detector import WEIGHTS
 
 REPOSITORY = Path(__file__).parents[2]
@@ -24,14 +27,12 @@ def test_the_default_suite_meets_its_committed_accuracy_baselines(project):
     assert Path(WEIGHTS).stat().st_size <= 2_000_000
 
 
-def test_a_checkpoint_that_lacks_tensors_is_an_error_and_not_a_random_model(project):
-    from transformers import YolosConfig, YolosImageProcessor, YolosModel
-
+def test_a_checkpoint_that_lacks_tensors_is_an_error_and_not_a_random_model(tmp_path):
     config = YolosConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=1, intermediate_size=16)
     for part in (YolosModel(config), YolosImageProcessor()):
-        part.save_pretrained(project.root / "headless")
-    project.suite(source="hf:../headless")
-    project.run(only="accuracy").assert_red("error", "headless lacks", "bbox_predictor")
+        part.save_pretrained(tmp_path / "headless")
+    with pytest.raises(DetcheckError, match=r"headless lacks.*bbox_predictor"):
+        HuggingFaceDetector(str(tmp_path / "headless"), "cpu")
 
 
 @pytest.mark.slow
