@@ -154,7 +154,7 @@ def project(compiled_code, pytester, monkeypatch):
 
     def control(side):
         real = real_control(side)
-        if side.device.gpu or not side.model.settings.source.startswith(("python:squares:", "python:my_model:")):
+        if side.device.gpu or not side.model.settings.source.startswith("python:"):
             return real
         light = replace(real.model, settings=Settings(source="python:light_control:control"))
         return replace(real, model=light, import_paths=(FAKES,))

@@ -1,4 +1,4 @@
-"""A control without torch, whose import would otherwise take most of each test of a sleeping model."""
+"""A control without torch, whose import would otherwise take most of each test of a small model."""
 
 import numpy as np
 

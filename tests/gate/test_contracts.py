@@ -53,6 +53,7 @@ def test_the_contracts_of_the_host_pass(contracts):
 
 def test_the_contracts_fail_on_a_gpu_that_is_absent(contracts, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "fakes" / "cuda"))
     contracts("iou-cuda", "--gpu").assert_red("error", "GPU")
 
 

@@ -19,11 +19,12 @@ def _keep_the_hub_cache(monkeypatch):
     monkeypatch.setenv("HF_HOME", HUB_CACHE)  # pytester moves the home folder
 
 
-def test_the_default_suite_meets_its_committed_accuracy_baselines(project):
+@pytest.mark.parametrize(("model", "cases"), [("tiny", 3), pytest.param("detr", 1, marks=pytest.mark.slow)])
+def test_the_default_suite_meets_its_committed_accuracy_baselines(project, model, cases):
     suite, baselines = REPOSITORY / "benchmarks" / "suite.toml", REPOSITORY / "baselines"
-    run = project.run(f"--detcheck-suite={suite}", f"--detcheck-baselines={baselines}", only="accuracy")
+    run = project.run(f"--detcheck-suite={suite}", f"--detcheck-baselines={baselines}", "-k", model, only="accuracy")
     run.assert_green("pass")
-    assert len(run.tests) == 4
+    assert len(run.tests) == cases
     assert Path(WEIGHTS).stat().st_size <= 2_000_000
 
 
