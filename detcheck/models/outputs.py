@@ -32,14 +32,16 @@ def to_host(results: Any) -> list[Output]:
         raise DetcheckError(f"The model's output, a {type(results).__name__}, {problem}. {CONTRACT}") from None
 
 
-def check(outputs: Sequence[Output], images: Sequence[str], classes: Mapping[int, str] | None) -> None:
+def check(
+    outputs: Sequence[Output], images: Sequence[str], classes: Mapping[int, str] | None, untrained: bool = False
+) -> None:
     if len(outputs) != len(images):
         raise DetcheckError(
             f"The model returned {counted(len(outputs), 'result')} for a batch of "
             f"{counted(len(images), 'image')}, starting with {images[0]}. {CONTRACT}"
         )
     for output, image in zip(outputs, images, strict=True):
-        if problem := _problem(output, classes):
+        if problem := _problem(output, classes, untrained):
             raise DetcheckError(f"The model returned {problem} for the image {image}.")
 
 
@@ -56,7 +58,7 @@ def _extras(result: Any) -> tuple[Any, Any]:
     return (result.get("masks"), result.get("candidates")) if isinstance(result, Mapping) else (None, None)
 
 
-def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:
+def _problem(output: Output, classes: Mapping[int, str] | None, untrained: bool) -> str | None:
     boxes, scores, labels = output[: len(FIELDS)]
     if not (boxes.size or scores.size or labels.size):
         return None
@@ -67,7 +69,8 @@ def _problem(output: Output, classes: Mapping[int, str] | None) -> str | None:
     for field, values in zip(FIELDS, output, strict=False):
         if values.dtype.kind not in "iuf":
             return f"{field} that are not numbers, such as {values.flat[0]!r},"
-        if not np.isfinite(values).all():
+        # Random weights can overflow the exponential that gives a box its size.
+        if np.isnan(values).any() if untrained and field == "boxes" else not np.isfinite(values).all():
             return f"non-finite {field} (NaN or infinity)"
     if classes is not None and (unknown := set(labels.tolist()) - classes.keys()):
         hint = " (labels shifted by one, or COCO's 91 ids against its 80 classes?)"

@@ -78,6 +78,8 @@ class Squares:
                 return [{key: values[:1] for key, values in each.items()} for each in found]
             case "nan":
                 return [each | {"boxes": each["boxes"] * np.nan} for each in found]
+            case "infinite":
+                return [each | {"boxes": each["boxes"] * np.inf} for each in found]
             case "nothing":
                 return [{"boxes": [], "scores": [], "labels": []} for _ in found]
             case "fewer":

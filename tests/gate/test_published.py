@@ -44,3 +44,12 @@ def test_an_untrained_model_is_marked_in_every_table(project):
     rows = [line for line in tables.splitlines() if "variant-b2-cpu" in line]
     assert len(rows) == 5
     assert all("(untrained)" in row for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("lines", "fault", "verdict"),
+    [('weights = "none"', "infinite", "no-baseline"), ('weights = "none"', "nan", "error"), ("", "infinite", "error")],
+)
+def test_only_an_untrained_model_is_timed_though_its_boxes_overflow(project, lines, fault, verdict):
+    project.suite(lines, fault=fault)
+    project.run(only="speed").assert_red(verdict, *["non-finite boxes"] * (verdict == "error"))

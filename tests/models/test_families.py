@@ -19,7 +19,7 @@ import detcheck.models.hf
 import detcheck.models.mmdet.detector
 import detcheck.models.torchvision  # noqa: F401  (pytester would forget them)
 from detcheck.measure.worker.fingerprint import size_mib
-from detcheck.models.outputs import to_host
+from detcheck.models.outputs import check, to_host
 from detcheck.models.spec import import_factory
 from detcheck.suite import load_suite
 
@@ -176,9 +176,10 @@ def test_a_model_has_the_size_that_the_study_measured(real_data, images, source)
     rows = csv.DictReader((real_data / "study_models.csv").open())
     (row,) = (each for each in rows if f"mmdet:{each['config']}" == f"{source}.py")
     factory = import_factory(source)
+    torch.manual_seed(0)  # as a worker does
     detector = factory("cpu", weights="none", input_size=224)
     assert size_mib(detector.module, ()) == pytest.approx(float(row["size_mib"]), abs=1e-4)
-    assert all(np.isfinite(each.boxes).all() for each in to_host(detector(images[:2])))
+    check(to_host(detector(images[:2])), ["first", "second"], None, untrained=True)
     listed = factory.args[0]
     assert listed.weights_url.startswith("https://")
     assert listed.published["boxes"] == pytest.approx(100 * float(row["mAP"]), abs=0.31)

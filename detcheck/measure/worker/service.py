@@ -154,7 +154,7 @@ class Service:
         """The one pipeline that is both timed and scored."""
         call = self._detector if detector is None else detector
         found, lap = timed(lambda batch: outputs.to_host(call(batch)), images, self._sync)
-        outputs.check(found, names, self._classes)
+        outputs.check(found, names, self._classes, self._spec.options.get("weights") == "none")
         return found, lap
 
     def _candidates(self, given: Any, image: str) -> tuple[Any, int | None]:
