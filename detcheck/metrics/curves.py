@@ -48,8 +48,12 @@ def curves(
 def mean_over_classes(values: Floats) -> Floats:
     """(classes, weightings) to (weightings,), over those with objects; NaN if there are none."""
     present = (~np.isnan(values)).sum(axis=0)
-    mean: Floats = np.nansum(values, axis=0) / np.where(present, present, np.nan)
-    return mean
+    return share(np.nansum(values, axis=0), present)
+
+
+def share(part: Floats | Counts | Indices, whole: Counts | Indices) -> Floats:
+    """NaN where the whole is 0."""
+    return part / np.where(whole, whole, np.nan)
 
 
 @compiled

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detcheck.data.columns import Detections, Floats, Truth
-from detcheck.metrics.curves import unweighted
+from detcheck.metrics.curves import share, unweighted
 from detcheck.metrics.matching import Matches, match
 from detcheck.metrics.protocols import Protocol
 
@@ -45,7 +45,7 @@ def evaluate(truth: Truth, detections: Detections, protocol: Protocol) -> Evalua
     objects, found = (
         np.bincount(truth.label, each, len(classes)) for each in (matches.rules.wanted[0], matches.found_objects)
     )
-    recall = (found / np.where(objects, objects, np.nan))[:, None]
+    recall = share(found, objects)[:, None]
     scores = Scores(named(summary, summary.values()), named(classes, ap), named(classes, recall))
     return Evaluation(protocol, matches, scores)
 

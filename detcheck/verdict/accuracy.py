@@ -20,8 +20,12 @@ class Judgement(NamedTuple):
 
 
 def judge_accuracy(before: Scores, now: Scores, objects: Mapping[str, int], max_drop_points: float) -> Judgement:
-    collapsed = [name for name, count in objects.items() if _collapsed(before, now, name, count)]
+    collapsed = collapsed_classes(before, now, objects)
     return Judgement(Verdict.REGRESSED if collapsed else judge_map(before.mAP, now.mAP, max_drop_points), collapsed)
+
+
+def collapsed_classes(before: Scores, now: Scores, objects: Mapping[str, int]) -> list[str]:
+    return [name for name, count in objects.items() if _collapsed(before, now, name, count)]
 
 
 def judge_map(before: float, now: float, max_drop_points: float) -> Verdict:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from detcheck.measure.speed import Trial
 from detcheck.metrics.scores import Scores
 from detcheck.suite import Settings
-from detcheck.verdict.accuracy import COLLAPSE_SHARE, ROUNDING, judge_accuracy
+from detcheck.verdict.accuracy import COLLAPSE_SHARE, ROUNDING, collapsed_classes
 from detcheck.verdict.change import Change, Statistic, paired_change
 
 DEFAULT_DROP = 1.0  # AP points
@@ -50,7 +50,7 @@ class ParentBudgets:
         """The classes that lost half their AP, and then more than the budget."""
         return [
             name
-            for name in judge_accuracy(parent, own, objects, 0).collapsed
+            for name in collapsed_classes(parent, own, objects)
             if not self.keeps_accuracy(
                 (1 - COLLAPSE_SHARE) * (parent.ap_by_class[name] or 0), own.ap_by_class[name] or 0
             )

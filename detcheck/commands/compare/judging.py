@@ -8,7 +8,7 @@ from detcheck.metrics.scores import Scores
 from detcheck.report.results import AccuracyResult, SpeedResult
 from detcheck.store.format import AccuracyBaseline, Baseline, CrowdScores
 from detcheck.verdict import Verdict
-from detcheck.verdict.accuracy import judge_accuracy, judge_map
+from detcheck.verdict.accuracy import collapsed_classes, judge_map
 from detcheck.verdict.budgets import memory_past_budget
 from detcheck.verdict.change import stored_change
 from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
@@ -57,7 +57,7 @@ def _precision(
     kind: str, old: Scores, new: Scores, objects: Mapping[str, int], drop: float
 ) -> Iterator[tuple[str, Verdict]]:
     yield f"{kind}mAP", judge_map(old.mAP, new.mAP, drop)
-    for name in judge_accuracy(old, new, objects, drop).collapsed:
+    for name in collapsed_classes(old, new, objects):
         yield f"{kind}AP of {name}", Verdict.REGRESSED
 
 

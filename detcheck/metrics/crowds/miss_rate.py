@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from detcheck.compiled import compiled
 from detcheck.data.columns import Flags, Floats, Indices
-from detcheck.metrics.curves import Counts, Weights, add_weights
+from detcheck.metrics.curves import Counts, Weights, add_weights, share
 from detcheck.metrics.matching import Matches
 
 NINE_POINTS = np.logspace(-2, 0, 9).round(4)
@@ -46,10 +46,6 @@ def total(by_image: Indices, weights: Weights) -> Indices:
     # For integers, `@` would walk down the columns, and miss the cache at every step.
     totals: Indices = np.einsum("i,ij->j", by_image, weights)
     return totals
-
-
-def share(part: Counts | Indices, whole: Indices) -> Floats:
-    return part / np.where(whole, whole, np.nan)
 
 
 @compiled

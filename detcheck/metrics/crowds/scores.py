@@ -10,7 +10,7 @@ from detcheck.compiled import in_threads
 from detcheck.data.columns import Detections, Floats, Indices, Truth, grouped
 from detcheck.files import digest
 from detcheck.metrics.bootstrap import Shift, intervals, paired
-from detcheck.metrics.crowds.miss_rate import Ranking, share, total
+from detcheck.metrics.crowds.miss_rate import Ranking, total
 from detcheck.metrics.crowds.subsets import (
     ANY,
     GROUPS,
@@ -22,7 +22,7 @@ from detcheck.metrics.crowds.subsets import (
     neighbours,
     subsets,
 )
-from detcheck.metrics.curves import Weights, unweighted
+from detcheck.metrics.curves import Weights, share, unweighted
 from detcheck.metrics.matching import Matches, Rules, match, ranked
 from detcheck.metrics.scores import named
 
