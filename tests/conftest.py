@@ -145,11 +145,12 @@ def compiled_code(tmp_path_factory):
 
 
 @pytest.fixture
-def project(compiled_code, pytester, monkeypatch):
+def project(compiled_code, pytester, monkeypatch, request):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests rewrite a module within one second
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would switch timing off in the inner run
-    monkeypatch.setattr("detcheck.measure.trial.TURNS", 6)  # sleeping needs no long trial, and no warming up
-    monkeypatch.setattr("detcheck.measure.trial.CHEAP_WARMUP_MS", 0)
+    if not request.node.get_closest_marker("gpu"):  # a card is checked with the trials that users get
+        monkeypatch.setattr("detcheck.measure.trial.TURNS", 6)  # sleeping needs no long trial, and no warming up
+        monkeypatch.setattr("detcheck.measure.trial.CHEAP_WARMUP_MS", 0)
     real_control = Side.control
 
     def control(side):
@@ -172,6 +173,12 @@ def recorded(project, tmp_path_factory):
         shutil.copytree(project.baselines, kept)
     shutil.copytree(kept, project.baselines, dirs_exist_ok=True)
     return project
+
+
+@pytest.fixture
+def use_fake_cuda(monkeypatch):
+    """Once it is called, new workers import the stand-in for torch."""
+    return lambda: monkeypatch.setenv("PYTHONPATH", str(FAKES / "cuda"))
 
 
 @pytest.fixture

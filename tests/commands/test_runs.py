@@ -249,7 +249,7 @@ def test_a_model_that_scales_unlike_the_rest_is_pointed_out():
     assert unlike_the_rest({("a", 1): 0.5, ("b", 1): 5}) == set()
 
 
-def test_the_doctor_measures_what_the_machine_resolves_and_refuses_an_absent_gpu(project, monkeypatch):
+def test_the_doctor_measures_what_the_machine_resolves_and_refuses_an_absent_gpu(project, monkeypatch, use_fake_cuda):
     monkeypatch.setattr("detcheck.verdict.sequential.BASELINE_TRIALS_AN_IMPORT", 100)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     status, output = detcheck("doctor", "--device=cpu", "--seconds=0", "--max-slowdown=0.001", "--json")
@@ -261,6 +261,6 @@ def test_the_doctor_measures_what_the_machine_resolves_and_refuses_an_absent_gpu
         True,
     )
     assert 0.004 < cpu["resolution"] < 2
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "fakes" / "cuda"))
+    use_fake_cuda()
     status, output = detcheck("doctor", "--device=cuda")
     assert (status, "not fit" in output, "sees no GPU" in output) == (1, True, True)

@@ -51,9 +51,9 @@ def test_the_contracts_of_the_host_pass(contracts):
     contracts("assignment").assert_green("pass")
 
 
-def test_the_contracts_fail_on_a_gpu_that_is_absent(contracts, monkeypatch):
+def test_the_contracts_fail_on_a_gpu_that_is_absent(contracts, monkeypatch, use_fake_cuda):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "fakes" / "cuda"))
+    use_fake_cuda()
     contracts("iou-cuda", "--gpu").assert_red("error", "GPU")
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import pynvml
@@ -26,9 +25,9 @@ class Launching(Squares):
 
 
 @pytest.fixture
-def card(project, monkeypatch):
+def card(project, monkeypatch, use_fake_cuda):
     """What NVML will report."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "fakes" / "cuda"))
+    use_fake_cuda()
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     (project.root / "launching.py").write_text(MODEL)
     project.suite("time_budget = 1", source="python:launching:Launching")
