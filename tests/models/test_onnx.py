@@ -11,7 +11,9 @@ from onnx import helper, numpy_helper
 from detcheck.errors import DetcheckError
 from detcheck.models.onnx import factory
 from detcheck.models.onnx.inputs import Inputs, Preprocessing
+from detcheck.models.onnx.runtime import open_session
 from detcheck.models.tiny import TinyDetector
+from detcheck.models.variants.quantise import quantise
 
 # Letterboxed into 100x100, this image is halved and starts 25 rows down.
 IMAGE = np.zeros((100, 200, 3), np.uint8) + np.array([10, 20, 30], np.uint8)
@@ -168,3 +170,18 @@ def test_a_users_own_export_of_a_trained_model_scores_as_its_parent_and_can_be_q
         False,
         True,
     )
+
+
+def test_int8_gives_the_float_result_where_full_range_weights_would_overflow_a_cpu_without_vnni(tmp_path):
+    graph = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> two (float[1, 16, 4, 4] x) => (float[1, 1, 4, 4] y)'
+        "{ inner = Conv(x, first) y = Conv(inner, last) }"
+    )
+    for name, outputs in (("first", 16), ("last", 1)):
+        graph.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((outputs, 16, 1, 1), "f4"), name))
+    onnx.save(graph, source := tmp_path / "float.onnx")
+    brightest = {"x": np.ones((1, 16, 4, 4), "f4")}
+    quantise(source, target := tmp_path / "int8.onnx", [lambda: brightest], None, "cpu")
+    assert open_session(str(target), "cpu").run(None, brightest)[0] == pytest.approx(256, rel=0.01)
+    stored = map(onnx.numpy_helper.to_array, onnx.load(target).graph.initializer)
+    assert max(int(weights.max()) for weights in stored if weights.dtype == np.int8) * 255 * 2 < 2**15
