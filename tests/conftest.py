@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import sysconfig
+import venv
 from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,7 +16,11 @@ from PIL import Image
 from typer.testing import CliRunner
 
 # pytester forgets the modules that a run imports, and compiled ones cannot be imported twice.
-import detcheck.commands.compare
+import detcheck.cli.accept
+import detcheck.cli.compare
+import detcheck.cli.diff
+import detcheck.cli.evaluate
+import detcheck.cli.report
 import detcheck.gate.contracts
 import detcheck.gate.fixture
 import detcheck.gate.recorder  # noqa: F401
@@ -148,9 +154,10 @@ def compiled_code(tmp_path_factory):
 def project(compiled_code, pytester, monkeypatch, request):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests rewrite a module within one second
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would switch timing off in the inner run
-    if not request.node.get_closest_marker("gpu"):  # a card is checked with the trials that users get
-        monkeypatch.setattr("detcheck.measure.trial.TURNS", 6)  # sleeping needs no long trial, and no warming up
-        monkeypatch.setattr("detcheck.measure.trial.CHEAP_WARMUP_MS", 0)
+    if request.node.get_closest_marker("gpu") or request.node.get_closest_marker("as_shipped"):
+        return Project(pytester)
+    monkeypatch.setattr("detcheck.measure.trial.TURNS", 6)  # sleeping needs no long trial, and no warming up
+    monkeypatch.setattr("detcheck.measure.trial.CHEAP_WARMUP_MS", 0)
     real_control = Side.control
 
     def control(side):
@@ -173,6 +180,17 @@ def recorded(project, tmp_path_factory):
         shutil.copytree(project.baselines, kept)
     shutil.copytree(kept, project.baselines, dirs_exist_ok=True)
     return project
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Another environment with only NumPy and Pillow: its Python, and its site-packages."""
+    venv.create(tmp_path / "env", symlinks=True)
+    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
+    for entry in os.scandir(sysconfig.get_path("platlib")):
+        if entry.name.lower().startswith(("numpy", "pil")):
+            (packages / entry.name).symlink_to(entry.path)
+    return tmp_path / "env" / "bin" / "python", packages
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ import pytest
 import typer.main
 from typer.testing import CliRunner
 
-from detcheck.cli import app
-from detcheck.commands import accept, init, report  # noqa: F401  (pytester would forget them)
+from detcheck.cli import accept, app, init, report  # noqa: F401  (pytester would forget them)
 from detcheck.suite import Settings, load_suite
 
 REPOSITORY = Path(__file__).parents[1]

@@ -8,8 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from typer.testing import CliRunner
 
-from detcheck import download
-from detcheck.cli import app
+from detcheck.cli import app, download
 from detcheck.data.dataset import SAMPLE, open_dataset
 
 IMAGES, ANNOTATIONS = download.IMAGE_ARCHIVE.path, download.ANNOTATION_ARCHIVE.path

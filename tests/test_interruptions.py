@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from detcheck.measure.hardware import Hardware
-from detcheck.report.run import read_run
 from detcheck.store import detections
 from detcheck.store.folder import Store
+from detcheck.store.run import read_run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks and sends signals")
 

@@ -31,7 +31,7 @@ BLOCK_SECONDS = 40
 BLOCKS_IN_A_ROW = 2
 CPU = Device("cpu")
 FILES = open_dataset(SAMPLE).files
-BATCHES = [[FILES[image] for image in batch] for batch in timed_batches(len(FILES), 1)]
+BATCHES = timed_batches(open_dataset(SAMPLE), 1)
 
 
 class LapWithExtras(Lap):

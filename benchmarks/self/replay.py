@@ -17,7 +17,7 @@ from pytest_benchmark.utils import parse_compare_fail
 from rates import print_table, rate
 from subjects import MODELS, SLOWDOWNS
 
-from detcheck.gate.budget import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, Budgeted
+from detcheck.gate.timed_trials import DEFAULT_SECONDS, DEFAULT_TRIALS, SAVING_SHARE, TimedTrials
 from detcheck.measure.speed import to_trial
 from detcheck.measure.worker.timing import Lap
 from detcheck.verdict.change import paired_change, stored_change
@@ -67,7 +67,7 @@ class Tape:
             self.position += 1
 
     def budgeted(self, seconds, least_trials):
-        return Budgeted(self, seconds, least_trials, lambda _: None, clock=lambda: self.seconds)
+        return TimedTrials(self, seconds, least_trials, lambda _: None, clock=lambda: self.seconds)
 
 
 def replay(traces, model, mode, load, level):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from detcheck.cli import accuracy, runs
+from detcheck.cli.arguments import runs, scoring
 
 app = typer.Typer(
     help="Speed and accuracy gates for object detectors. The gate itself runs in pytest: pytest benchmarks",
@@ -37,8 +37,8 @@ def _start(
 
 
 app.command()(runs.init)
-app.command("eval")(accuracy.evaluate)
-for command in (accuracy.diff, runs.compare, runs.report, runs.accept, accuracy.download, runs.doctor, runs.submit):
+app.command("eval")(scoring.evaluate)
+for command in (scoring.diff, runs.compare, runs.report, runs.accept, scoring.download, runs.doctor, runs.submit):
     app.command()(command)
 
 

@@ -37,11 +37,18 @@ class Dataset:
             raise UnscorableMasksError(str(error)) from None
 
     @cached_property
-    def outlines_digest(self) -> str:
+    def rankings(self) -> list[Indices]:
+        """Each image's place in the order of ids and then, if that is another order, in the order of names."""
+        by_id = np.arange(len(self.files))
+        by_name = np.argsort(np.argsort([image.name for image in self.truth.images], kind="stable"))
+        return [by_id] if np.array_equal(by_id, by_name) else [by_id, by_name]
+
+    def outlines_digest(self, ranks: Indices) -> str:
+        """Digest the annotated masks. `ranks` numbers the images."""
         truth = self.outlined
         assert truth is not None
         assert truth.masks is not None
-        rows = zip(truth.image.tolist(), truth.label.tolist(), truth.masks, strict=True)
+        rows = zip(ranks[truth.image].tolist(), truth.label.tolist(), truth.masks, strict=True)
         return digest(
             *sorted(f"{image} {truth.classes[label]} {mask['counts']}".encode() for image, label, mask in rows)
         )

@@ -1,220 +1,255 @@
 """The accuracy gate for one case."""
 
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import msgspec
+from msgspec import UNSET
 
-from detcheck.data.columns import Detections
-from detcheck.errors import DetcheckError
-from detcheck.gate.cases import Case
-from detcheck.gate.classes import judge_common_classes
-from detcheck.gate.crowds import CrowdCheck, Crowded
-from detcheck.gate.finding import Finding
-from detcheck.gate.masks import judge_masks, mask_scores, require_mask_signal
-from detcheck.gate.outcome import Outcome, describe
-from detcheck.gate.parent import accuracy_against, join_into, require_own_precision
+from detcheck.data.dataset import Dataset
+from detcheck.diagnose.accuracy import Diagnosis, Scored, diagnose
+from detcheck.errors import DetcheckError, OutOfMemoryError
+from detcheck.gate.conclusion import Concluding, Judged
 from detcheck.gate.passes import Passes
-from detcheck.gate.saving import Stored, advise
-from detcheck.gate.scored import Scored
-from detcheck.gate.session import Session
-from detcheck.measure.accuracy import AccuracyPass, Request, accuracy_protocol
+from detcheck.gate.rescoring import Pair, with_baseline
+from detcheck.gate.scoring import Scoring
+from detcheck.gate.session import Plan
+from detcheck.limits import DEFAULT_RESAMPLES
+from detcheck.measure.accuracy import AccuracyPass, Request
 from detcheck.measure.health import GpuHealth
-from detcheck.measure.side import Side
-from detcheck.metrics.causes import SUSPICIOUS_MAP, likely_causes
-from detcheck.metrics.comparison import compare
+from detcheck.metrics.crowds.scores import crowd_shifts
+from detcheck.metrics.precision import precision_curves
 from detcheck.metrics.protocols import protocol_named
 from detcheck.report import accuracy as say
-from detcheck.report import explain
+from detcheck.report import gallery
+from detcheck.report.explanation import Finding, changes
 from detcheck.report.progress import Update
-from detcheck.report.results import AccuracyResult, ParentAccuracy
+from detcheck.report.published import published_ap, unlike_published
 from detcheck.store import detections
+from detcheck.store.baselines import AccuracyBaseline
+from detcheck.store.checks import Verdict
 from detcheck.store.folder import Slot
-from detcheck.store.format import AccuracyBaseline
+from detcheck.store.results import AccuracyResult, CrowdResult, ParentAccuracy
+from detcheck.suite import Settings
 from detcheck.text import listing
-from detcheck.verdict import Verdict
-from detcheck.verdict.accuracy import judge_accuracy
-from detcheck.verdict.limits import accuracy_budgets
-from detcheck.verdict.parent import ParentBudgets
+from detcheck.verdict import cases
+from detcheck.verdict.acceptance import covered
+from detcheck.verdict.checks import worst
+from detcheck.verdict.judge import judge
+from detcheck.verdict.reference import Reference
 
 
-class AccuracyGate:
-    def __init__(self, session: Session, case: Case, command: str, update: Update) -> None:
-        if case.model.untrained:
-            raise DetcheckError(f'{case.model.name} has weights = "none", so only its speed can be gated.')
-        self._session, self._case, self._command = session, case, command
-        (self._side, self._reference), self._parent = session.sides(case), session.parent(case)
-        self._passes = Passes(
-            session, case, [each for each in (self._side, self._reference, self._parent) if each], update
-        )
-        self._dataset, self._hardware = self._passes.dataset, session.hardware(case)
-        self._machine = self._hardware.described(GpuHealth(case.device).driver)
+def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
+    session, case, settings = end.session, end.case, end.case.model.settings
+    if case.model.untrained:
+        raise DetcheckError(f'{case.model.name} has weights = "none", so only its speed can be gated.')
+    plan = session.plan(case)
+    slot = (
+        None
+        if plan.counterpart.side
+        else session.store.accuracy(case.model.name, case.batch_size, session.hardware(case))
+    )
+
+    own = _Pass.make(end, plan, Passes(session, case, session.dataset(case.model), plan.sides, update), settings)
+    pair = own.with_baseline(slot, settings) if slot else own.with_reference(own.reference_pass())
+    outcome = _compare(plan.reference(pair.reference), pair, in_full=True)
+    as_variant, parent = own.against_parent()
+    others = [*as_variant, *_as_the_revision_scores(end, own, update)]
+
+    now, run, saving = own.now, own.run, end.is_saving(slot)
+    packed = detections.pack(run.detections, own.scoring.dataset) if slot and settings.keep_detections else None
+    record = msgspec.structs.replace(now.record, detections=packed and detections.file_name(packed))
+    published = published_ap(settings, run.published)
+    unlike = unlike_published(published, now, settings)
+    judged = Judged(
+        record,
+        Finding(outcome.finding.checks, [*(end.absent(slot) if slot else ()), *outcome.finding.lines]),
+        others,
+        changes(pair.reference.under_test, record.under_test) if pair.reference else [],
+        [*unlike.values(), *say.coverage(run, own.passes.held_out)],
+        list(own.notes_on_saving(slot)) if slot and saving else [],
+        packed,
+    )
+    fields = end.measured(plan, slot, judged)
+    fields.setdefault("measured", record)
+
+    before, comparison = pair.reference, outcome.diagnosis.boxes
+    precision = precision_curves(now.boxes.matches)
+    if pair.before and comparison:
+        precision |= {f"{name} before": curve for name, curve in precision_curves(pair.before.boxes.matches).items()}
+    changed = comparison if fields["verdict"] != Verdict.PASS else None
+    pictures = gallery.pictures(pair.before, pair.now, changed, now, own.scoring.dataset, run.candidates)
+    is_stored = fields["verdict"] == Verdict.RECORDED or (slot and _stored_detections(slot) == record.detections)
+    return AccuracyResult(
+        scores=record.scores,
+        ap_by_class=record.ap_by_class,
+        baseline_map=before.scores["mAP"] if before else None,
+        baseline_ap_by_class=before.ap_by_class if before else {},
+        comparison=comparison,
+        classes_left_out=tuple(run.classes.model_only),
+        detections_left_out=run.reported.left_out,
+        classes_missing=tuple(run.classes.data_only),
+        images=len(own.scoring.dataset.files),
+        size_mib=run.size_mib,
+        mask_scores=record.masks.scores if record.masks else None,
+        baseline_mask_map=before.masks.scores["mAP"] if before and before.masks else None,
+        published=published,
+        unlike_published=tuple(unlike),
+        parent=parent,
+        crowds=outcome.crowds,
+        pictures=tuple(pictures) if session.options.pictures or session.options.json else (),
+        precision=precision,
+        detections=None if is_stored else packed,
+        **fields,
+    )
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    finding: Finding
+    diagnosis: Diagnosis
+    crowds: CrowdResult | None
+
+
+def _compare(reference: Reference[AccuracyBaseline], pair: Pair, in_full: bool) -> _Outcome:
+    """Judge two sides, look for the cause of what failed, and put that into words."""
+    before, now = pair.before, pair.now
+    if before and before.crowds and now.crowds and before.crowds.scores != now.crowds.scores and not reference.parent:
+        reference = replace(reference, crowd_intervals=crowd_shifts(before.crowds, now.crowds, DEFAULT_RESAMPLES))
+    checks = [*judge(reference, now.record), *covered(pair.obstacles, reference.acceptance)]
+    differs = before is not None and before.boxes.matches.detections != now.boxes.matches.detections
+    diagnosis = diagnose(checks, before if differs or now.masks else None, now, in_full and differs)
+    crowds = None
+    if now.crowds and now.record.crowds:
+        theirs = pair.reference.crowds if pair.reference else None
+        shifts = theirs.shifts_to(now.record.crowds) | dict(reference.crowd_intervals) if theirs else {}
+        result = CrowdResult.of(now.crowds, shifts, before.crowds if before else None)
+        crowds = replace(result, scores=now.record.crowds.scores, sensitivity=now.sensitivity)
+    lines = say.explain(checks, reference, before, now, diagnosis, crowds)
+    return _Outcome(Finding(checks, [*lines, *pair.notes]), diagnosis, crowds)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """The working tree's pass over one data set, as one suite entry scores it."""
+
+    plan: Plan
+    passes: Passes
+    request: Request
+    scoring: Scoring
+    run: AccuracyPass
+    now: Scored
+    machine: dict[str, str]
+
+    @classmethod
+    def make(cls, end: Concluding, plan: Plan, passes: Passes, settings: Settings) -> "_Pass":
+        session, case = end.session, end.case
+        hardware = session.hardware(case)
+        suites = [settings, *(side.model.settings for side in (plan.now, plan.counterpart.side) if side)]
         # Under `citypersons` the miss rates come on top of COCO's numbers.
-        self._metric = protocol_named(case.model.settings.protocol, case.model.settings.max_detections)
-        # Against a revision the stricter suite holds, so that a change cannot raise its own limit.
-        self._suites = [each.model.settings for each in (self._side, self._reference) if each]
-        self._budget = min(each.max_map_drop for each in self._suites)
-        gating = [each for each in self._suites if each.gates_crowds]
-        self._crowds = CrowdCheck(self._dataset, self._metric, gating, session.servers) if gating else None
-        sweep = self._crowds.sweep if self._crowds else None
-        self._request = Request(case.batch_size, masks=any(each.masks for each in self._suites), sweep=sweep)
-
-    def run(self) -> AccuracyResult:
-        case, session, stored = self._case, self._session, None
-        as_variant, parent = (Finding(), None) if self._parent is None else self._against_parent(self._parent)
-        if self._reference is None:
-            slot = session.store.accuracy(case.model.name, case.batch_size, self._hardware)
-            outcome = self._against_stored(stored := Stored(session, slot, as_variant.verdict.passes))
-        else:
-            outcome = self._side_by_side(self._reference)
-        has_signal = self._has_signal()  # without one, no advice to save would work
-        advice = advise(session, outcome.verdict, self._command, stored) if has_signal else []
-        join_into(outcome, as_variant)
-        fields: dict[str, Any] = {"measured": self._record(self._now, self._pass, self._crowded)}
-        if stored:
-            fields = stored.fields(outcome.verdict, accuracy_budgets(case.model.settings), has_signal)
-        with_pictures = bool(session.options.pictures or session.options.json)
-        result = describe(
-            case, self._pass, self._now, self._crowded, outcome, with_pictures, session.identity(case) | fields
+        metric = protocol_named(settings.protocol, passes.dataset.truth, settings.max_detections)
+        crowds = next((suite for suite in suites if suite.gates_crowds), None)
+        fields = {"hardware": hardware, "suite": session.suite_name, "budgets": plan.own_budgets.stored("accuracy")}
+        scoring = Scoring(passes.dataset, metric, case.batch_size, crowds, session.servers, fields)
+        request = Request(case.batch_size, masks=any(suite.masks for suite in suites), sweep=scoring.sweep)
+        run, machine = passes.own(plan.now, request), hardware.described(GpuHealth(case.device).driver)
+        no_masks = (
+            "switched off" if not request.masks else "not annotated" if run.gave_masks and run.masks is None else UNSET
         )
-        lines = (*result.explanation, *explain.held_out(self._passes.held_out), *advice)
-        return msgspec.structs.replace(result, explanation=lines, parent=parent)
-
-    def _side_by_side(self, reference: Side) -> Outcome:
-        earlier = self._passes.of_reference(reference, replace(self._request, later_classes=self._pass.classes))
-        before = self._scored(earlier.detections, earlier.masks)
-        outcome = self._compared(self._record(before, earlier, self._measure_crowds(earlier)), before)
-        outcome.join(judge_common_classes(earlier.classes, self._pass.classes, before, self._now, self._budget))
-        self._require_signal(outcome.verdict.passes)
-        return outcome
-
-    def _against_stored(self, stored: Stored[AccuracyBaseline]) -> Outcome:
-        slot, name = stored.slot, stored.slot.baseline and stored.slot.baseline.detections
-        kept = detections.load(slot.source.with_name(name)) if name else None
-        if refused := stored.refusal(self._case, self._protocol, self._command):
-            outcome = Outcome(refused.verdict, refused.lines)
-            changes = {} if kept is None else kept.changes_in_data(self._dataset)
-            outcome.lines += [f"{kind}: {listing(names)}." for kind, names in changes.items()]
-        else:
-            assert slot.baseline is not None
-            outcome = self._compared(
-                slot.baseline, self._scored(kept.detections(self._dataset.truth)) if kept else None
-            )
-        self._require_signal(stored.saving or outcome.verdict.passes)
-        notes = self._notes_on_saving(slot) if stored.saving else []
-        measured = self._record(self._now, self._pass, self._crowded)
-        packed = None
-        if self._case.model.settings.keep_detections:
-            packed = detections.pack(self._pass.detections, self._dataset)
-            measured = msgspec.structs.replace(measured, detections=detections.file_name(packed))
-        stored.settle(outcome, measured, packed=packed)
-        if outcome.verdict == Verdict.RECORDED:
-            outcome.lines += notes
-        elif kept is None or measured.detections != name:
-            outcome.packed = packed
-        return outcome
-
-    def _against_parent(self, parent: Side) -> tuple[Finding, ParentAccuracy]:
-        if parent.model.untrained:
-            raise DetcheckError(f'The parent {parent.model.name} has weights = "none", so it has no mAP to keep.')
-        now, run = self._now, self._passes.of_parent(parent, self._request.masks)
-        theirs = self._scored(run.detections, run.masks)
-        scenes = self._crowds.scenes if self._crowds else None
-        finding = accuracy_against(parent, theirs, now, ParentBudgets.strictest(self._suites), scenes)
-        require_own_precision(self._case.model, parent.model, theirs, now)
-        box_map, mask_map = theirs.boxes.scores.mAP, theirs.masks.scores.mAP if theirs.masks else None
-        return finding, ParentAccuracy(name=parent.model.name, mAP=box_map, mask_map=mask_map, size_mib=run.size_mib)
-
-    def _compared(self, before: AccuracyBaseline, earlier: Scored | None) -> Outcome:
-        """`earlier` is missing where the baseline keeps no detections."""
-        scores, now, old = before.as_scores(), self._now.boxes, earlier.boxes if earlier else None
-        verdict, collapsed = judge_accuracy(scores, now.scores, now.objects_by_class, self._budget)
-        outcome = Outcome(verdict, before=before, earlier=old)
-        if old and old.matches.detections != now.matches.detections:
-            outcome.comparison = compare(old, now)
-        if verdict != Verdict.PASS:
-            outcome.lines += say.headline(scores, now, self._budget, collapsed)
-        if verdict == Verdict.REGRESSED:
-            outcome.lines += say.causes(likely_causes(now, self._pass.reported, old))
-            outcome.lines += say.details(scores, now.scores, outcome.comparison)
-        outcome.join(judge_masks(before.masks, earlier, self._now, self._request.masks, self._budget))
-        if self._crowds and self._crowded:
-            finding, outcome.crowds = self._crowds.judge(
-                before.crowds, earlier.detections if earlier else None, self._crowded
-            )
-            outcome.join(finding)
-        elif before.crowds:
-            outcome.join(
-                Finding(Verdict.NOT_COMPARABLE, ["The baseline gates miss rates, but the suite no longer does."])
-            )
-        if outcome.verdict == Verdict.REGRESSED:
-            outcome.lines += explain.changed_around(before.under_test, self._pass.under_test | self._machine)
-        return outcome
-
-    def _record(self, run: Scored, measured: AccuracyPass, crowded: Crowded | None) -> AccuracyBaseline:
-        scores = run.boxes.scores
-        return AccuracyBaseline(
-            hardware=self._hardware,
-            protocol=self._protocol,
-            under_test=measured.under_test | self._machine,
-            suite=self._session.suite_name,
-            budgets=accuracy_budgets(self._case.model.settings),
-            scores=scores.summary,
-            ap_by_class=scores.ap_by_class,
-            recall_by_class=scores.recall_by_class,
-            objects_by_class=run.boxes.objects_by_class,
-            masks=mask_scores(run),
-            crowds=crowded.record if crowded else msgspec.UNSET,
+        now = scoring.score(
+            run.detections, run.masks, run.candidates, under_test=run.under_test | machine, no_masks=no_masks
         )
+        return cls(plan, passes, request, scoring, run, replace(now, reported=run.reported), machine)
 
-    def _notes_on_saving(self, slot: Slot[AccuracyBaseline]) -> list[str]:
-        now, again = self._now.boxes, self._scored(self._passes.repeated(self._side, self._pass.detections)).boxes
-        notes = [*say.too_small(now, self._budget), *say.unrepeatable(now.scores, again.scores, self._budget)]
-        notes += self._crowds.notes_on_saving(self._crowded) if self._crowds and self._crowded else []
-        if now.scores.mAP < SUSPICIOUS_MAP:
-            notes += say.causes(likely_causes(now, self._pass.reported))
-        if slot.baseline is not None and slot.target != slot.source:
-            notes.append(
-                f"Saved for this hardware alone: the shared baseline is {slot.baseline.hardware.accuracy_key}'s. "
-                f"To replace that one, delete {slot.source} and {slot.target.name}, and save again."
-            )
-        return notes
-
-    @cached_property
-    def _protocol(self) -> dict[str, str]:
-        return accuracy_protocol(self._dataset, self._case.batch_size, self._metric)
-
-    @cached_property
-    def _pass(self) -> AccuracyPass:
-        return self._passes.own(self._side, self._request)
-
-    @cached_property
-    def _now(self) -> Scored:
-        return Scored(self._dataset, self._metric, self._pass.detections, self._pass.masks)
-
-    @cached_property
-    def _crowded(self) -> Crowded | None:
-        return self._measure_crowds(self._pass)
-
-    def _measure_crowds(self, run: AccuracyPass) -> Crowded | None:
-        return self._crowds.measure(run.detections, run.candidates) if self._crowds else None
-
-    def _scored(self, found: Detections, masks: Detections | None = None) -> Scored:
-        """Most runs repeat their baseline exactly, and are not matched twice."""
-        same = found == self._pass.detections and masks is None and self._pass.masks is None
-        return self._now if same else Scored(self._dataset, self._metric, found, masks)
-
-    def _require_signal(self, would_pass: bool) -> None:
-        if would_pass:
-            say.require_signal(self._now.boxes, self._pass.reported, "Nothing was saved.")
-            require_mask_signal(self._now)
-            if self._crowds and self._crowded:
-                self._crowds.require_signal(self._crowded, self._now.boxes.scores.mAP)
-
-    def _has_signal(self) -> bool:
-        try:
-            self._require_signal(would_pass=True)
-        except DetcheckError:
+    def scores_like(self, dataset: Dataset, settings: Settings) -> bool:
+        """Say whether another suite entry would score a pass exactly as this one does."""
+        metric = protocol_named(settings.protocol, self.scoring.dataset.truth, settings.max_detections)
+        crowds, whole = self.scoring.crowds, self.passes.whole
+        if metric != self.scoring.metric or (
+            crowds and settings.gates_crowds and settings.crowd_class != crowds.crowd_class
+        ):
             return False
-        return True
+        return dataset is whole or _contents(dataset) == _contents(whole)
+
+    def with_baseline(self, slot: Slot[AccuracyBaseline], settings: Settings) -> Pair:
+        if slot.baseline is None:
+            return Pair(None, None, self.now)
+        kept = detections.load(slot.source.with_name(slot.baseline.detections)) if slot.baseline.detections else None
+        return with_baseline(slot.baseline, kept, self.scoring, self.run, self.now, settings.max_detections is not None)
+
+    def reference_pass(self) -> AccuracyPass:
+        assert self.plan.counterpart.side is not None
+        return self.passes.of_reference(
+            self.plan.counterpart.side, replace(self.request, later_classes=self.run.classes)
+        )
+
+    def with_reference(self, theirs: AccuracyPass) -> Pair:
+        before = self._scored(theirs)
+        renamed = [self.scoring.dataset.truth.distinct_classes[label] for label in theirs.classes.renamed]
+        # Where the same label finds nothing, it was another class and not another name.
+        confirmed = [name for name in renamed if before.record.ap_by_class[name]]
+        notes = (f"The reference has other names for: {listing(confirmed)}.",) if confirmed else ()
+        return Pair(before.record, before, self.now, tuple(cases.renamed_classes(renamed, before.boxes.scores)), notes)
+
+    def against_parent(self) -> tuple[list[Finding], ParentAccuracy | None]:
+        if (parent := self.plan.parent) is None:
+            return [], None
+        name = parent.model.name
+        if parent.model.untrained:
+            raise DetcheckError(f'The parent {name} has weights = "none", so it has no mAP to keep.')
+        run = self.passes.of_parent(parent, self.request.masks)
+        theirs, same = self._scored(run), run.detections == self.run.detections
+        ignored = tuple(cases.own_precision(self.plan.now.model.settings, parent.model.settings, name, same))
+        outcome = _compare(
+            self.plan.parent_reference(theirs.record), Pair(theirs.record, theirs, self.now, ignored), False
+        )
+        mask_map = theirs.masks.scores.mAP if theirs.masks else None
+        return [outcome.finding], ParentAccuracy(
+            name=name, mAP=theirs.boxes.scores.mAP, mask_map=mask_map, size_mib=run.size_mib
+        )
+
+    def notes_on_saving(self, slot: Slot[AccuracyBaseline]) -> Iterator[str]:
+        """Run the model a second time, and say what would make its baseline a poor one."""
+        again = self.scoring.score(
+            self.passes.repeated(self.plan.now, self.run.detections), like=self.now, under_test={}
+        )
+        yield from say.notes_on_saving(self.now, again.boxes.scores, self.plan.budgets)
+        if slot.baseline and slot.target.parent == slot.source.parent and slot.target != slot.source:
+            yield say.saved_alone(slot.baseline.hardware.accuracy_key, slot.source, slot.target)
+
+    def _scored(self, run: AccuracyPass) -> Scored:
+        under_test = run.under_test | self.machine
+        return self.scoring.score(run.detections, run.masks, run.candidates, like=self.now, under_test=under_test)
+
+
+def _as_the_revision_scores(end: Concluding, own: _Pass, update: Update) -> list[Finding]:
+    """Compare both sides again with the revision's data, metric and crowd class, if the change has chosen others."""
+    plan, entry = own.plan, own.plan.counterpart.entry
+    if entry is None:
+        return []
+    try:
+        if (dataset := end.session.revisions_dataset(plan.counterpart)) is None:
+            return [Finding([], [f"The data of {plan.reference_name}'s suite is gone, so only today's was used."])]
+        if own.scores_like(dataset, entry.settings):
+            return []
+        passes = (
+            own.passes if dataset is own.passes.whole else Passes(end.session, end.case, dataset, plan.sides, update)
+        )
+        again = _Pass.make(end, plan, passes, entry.settings)
+        pair = again.with_reference(again.reference_pass())
+    except OutOfMemoryError:
+        raise
+    except DetcheckError as error:
+        checks = covered([cases.REVISIONS_DATA_FAILED], plan.acceptance)
+        return [Finding(checks, [f"It cannot be scored with the revision's own data and metric: {error}"])]
+    finding = _compare(replace(plan.reference(pair.reference), scored_as_revision=True), pair, in_full=False).finding
+    return [] if worst(finding.checks) == Verdict.PASS else [finding]
+
+
+def _contents(dataset: Dataset) -> list[tuple[str, str]]:
+    return sorted(zip(dataset.image_digests, dataset.annotation_digests, strict=True))
+
+
+def _stored_detections(slot: Slot[AccuracyBaseline]) -> str | None:
+    name = slot.baseline.detections if slot.baseline else None
+    return name if name and detections.is_intact(slot.source.with_name(name)) else None

@@ -1,10 +1,14 @@
 """A run's options and its cases. Collecting needs only these, so nothing heavy is imported."""
 
+import contextlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from detcheck.errors import DetcheckError
+from detcheck.gate.earlier_suite import EarlierSuite
+from detcheck.measure.git import Commit
 from detcheck.measure.hardware import Device, find_devices
 from detcheck.suite import Model, load_suite
 
@@ -21,6 +25,7 @@ class Options:
     runner: str | None = None
     against: str | None = None
     against_python: str | None = None
+    against_install: bool = False
     reset_anchor: bool = False
     pictures: Path | None = None
     json: Path | None = None
@@ -28,9 +33,11 @@ class Options:
 
 @dataclass(frozen=True)
 class Case:
+    kind: str  # speed or accuracy
     model: Model
     batch_size: int
     device: Device
+    dropped: bool = False  # only the revision's suite has it
 
     @property
     def id(self) -> str:
@@ -52,15 +59,23 @@ class Catalogue:
             # The cases still exist, so that each of them fails where a CI system looks.
             self.devices, self._device_error = [Device(options.device.replace(":", ""))], error
 
-    def cases(self, timed: bool) -> dict[str, Case]:
-        """By their ids."""
+    def cases(self, kind: str) -> dict[str, Case]:
+        """List the "speed" or the "accuracy" cases by their ids, and then those that the change has dropped."""
         cases = [
-            Case(model, batch_size, device)
+            Case(kind, model, batch_size, device)
             for model in self.models.values()
             for device in self.devices
-            for batch_size in (model.settings.batch_sizes if timed else model.accuracy_batch_sizes)
+            for batch_size in model.batch_sizes(kind)
         ]
+        with contextlib.suppress(DetcheckError):  # each of the other cases reports it
+            dropped = self.earlier_suite.dropped(self.models, kind) if self.options.against else []
+            cases += [Case(kind, *entry, device, dropped=True) for entry in dropped for device in self.devices]
         return {case.id: case for case in cases}
+
+    @cached_property
+    def earlier_suite(self) -> EarlierSuite:
+        assert self.options.against is not None
+        return EarlierSuite.read(Commit.named(self.options.against, self.options.root), self.options.suite, self.models)
 
     def require_devices(self) -> None:
         if self._device_error is not None:

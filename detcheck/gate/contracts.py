@@ -14,16 +14,16 @@ from detcheck.contracts.precision import Precision
 from detcheck.contracts.runner import Interrupted, Kernel, Property, verify
 from detcheck.errors import DetcheckError
 from detcheck.gate.session import Session
+from detcheck.measure.device_lock import device_lock
 from detcheck.measure.hardware import Device
 from detcheck.measure.processes import Server
 from detcheck.measure.side import Side, python_of
-from detcheck.measure.turns import turn_at
 from detcheck.measure.worker.arrays import packed, unpacked
 from detcheck.measure.worker.service import Service
 from detcheck.metrics.from_json import coco_metric
 from detcheck.ops.assignment import assign
 from detcheck.suite import Model, Settings
-from detcheck.verdict import Verdict
+from detcheck.verdict import cases
 
 KERNELS = "python:detcheck.measure.worker.kernels:Kernels"
 ON_DEVICE = {"iou": iou.properties, "nms": nms.properties, "batched_nms": nms.class_properties}
@@ -43,13 +43,13 @@ class ContractCase:
 def contract_cases(session: Session) -> list[ContractCase]:
     """For each device, in each environment that holds a model."""
     pythons = {python_of(model): model.name for model in reversed(session.models.values())}
-    cases = [
+    on_devices = [
         ContractCase(f"{name}-{device.label}" + f"-{model}" * (python != sys.executable), name, device, python)
         for python, model in pythons.items()
         for device in session.catalogue.devices
         for name in ON_DEVICE
     ]
-    return cases + [ContractCase(name, name, Device("cpu"), sys.executable) for name in ON_HOST]
+    return on_devices + [ContractCase(name, name, Device("cpu"), sys.executable) for name in ON_HOST]
 
 
 class Contract:
@@ -58,9 +58,9 @@ class Contract:
 
     def assert_holds(self) -> list[str]:
         """Fail unless every kernel of this kind keeps its contract. Return their names."""
-        checked, problems, verdict = [], [], Verdict.REGRESSED
+        checked, problems, interrupted = [], [], False
         try:
-            with turn_at(self._case.device, lambda: None):
+            with device_lock(self._case.device, lambda: None):
                 for name, properties, kernel in self._on_host() if self._case.name in ON_HOST else self._on_device():
                     checked.append(name)
                     try:
@@ -68,16 +68,12 @@ class Contract:
                     except AssertionError as error:
                         problems.append(f"{name} breaks its contract.\n{error}")
         except (DetcheckError, Interrupted) as error:
-            problems, verdict = (
-                [*problems, "".join(f"While checking {name}: " for name in checked[-1:]) + str(error)],
-                Verdict.ERROR,
-            )
+            problems.append("".join(f"While checking {name}: " for name in checked[-1:]) + str(error))
+            interrupted = True
         if not (checked or problems):
             pytest.skip(f"{self._case.python} has no torchvision, and so none of these kernels.")
-        self._item.user_properties += [
-            ("verdict", str(verdict if problems else Verdict.PASS)),
-            ("kernels", ", ".join(checked)),
-        ]
+        verdict = cases.contract(bool(problems), interrupted)
+        self._item.user_properties += [("verdict", str(verdict)), ("kernels", ", ".join(checked))]
         if problems:
             pytest.fail(f"{verdict}: " + "\n\n".join(problems), pytrace=False)
         return checked

@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,18 +12,18 @@ from rich.console import Console
 
 from detcheck.errors import DetcheckError, OutOfMemoryError
 from detcheck.files import relative
-from detcheck.gate.accuracy import AccuracyGate
+from detcheck.gate.accuracy import gate_accuracy
 from detcheck.gate.cases import Case
-from detcheck.gate.finding import Finding
-from detcheck.gate.memory import out_of_memory
+from detcheck.gate.conclusion import Concluding
 from detcheck.gate.replay import CLOCK
 from detcheck.gate.session import Session
-from detcheck.gate.speed import SpeedGate
-from detcheck.measure.turns import turn_at
+from detcheck.gate.speed import gate_speed
+from detcheck.gate.unmeasured import dropped, ran_out_of_memory, unmeasured
+from detcheck.measure.device_lock import device_lock
 from detcheck.report.gallery import save_pictures
 from detcheck.report.progress import Update, progress
-from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
-from detcheck.verdict import Verdict
+from detcheck.store.results import AccuracyResult, AnyResult, SpeedResult
+from detcheck.verdict.checks import FAILED, is_green
 
 R = TypeVar("R", SpeedResult, AccuracyResult)
 
@@ -40,64 +41,57 @@ class Gate:
     def assert_speed(self, benchmark: Any) -> SpeedResult:
         """Fail unless this case's speed was compared and is within budget, or was recorded on request."""
 
-        def measure(update: Update) -> AnyResult:
-            benchmark.skipped = True  # an error needs no warning that the fixture went unused
+        def measure(end: Concluding, update: Update) -> AnyResult:
             if benchmark.disabled:
                 raise DetcheckError(
                     "Timing is switched off, by xdist or --benchmark-disable, so speed cannot be gated. Run without "
                     "-n (or with -n 0) and without --benchmark-disable, or choose only accuracy with -k accuracy."
                 )
-            result, samples_ms = SpeedGate(self._session, self._case, self._command(), update).run()
+            result, samples_ms = gate_speed(end, update)
             if isinstance(result, SpeedResult):
-                benchmark.name += " (untrained)" * result.untrained
+                benchmark.name += " (untrained)" if result.untrained else ""
                 CLOCK.replay(benchmark, samples_ms)
                 extra = {"verdict": str(result.verdict), "untrained": result.untrained}
                 benchmark.extra_info.update(msgspec.to_builtins(result.figures), **extra)
             return result
 
+        benchmark.skipped = True  # a case without times needs no warning that the fixture went unused
         return self._conclude("speed", SpeedResult, measure)
 
     def assert_accuracy(self) -> AccuracyResult:
         """Fail unless this case's mAP was compared and is within budget, or was recorded on request."""
-        return self._conclude(
-            "accuracy",
-            AccuracyResult,
-            lambda update: AccuracyGate(self._session, self._case, self._command(), update).run(),
-        )
+        return self._conclude("accuracy", AccuracyResult, gate_accuracy)
 
-    def _conclude(self, kind: str, passing: type[R], measure: Callable[[Update], AnyResult]) -> R:
-        case = self._case
+    def _conclude(self, kind: str, passing: type[R], measure: Callable[[Concluding, Update], AnyResult]) -> R:
+        end = Concluding(self._session, replace(self._case, kind=kind), self._command())
         try:
-            with (
-                self._progress(f"{kind} {case.id}") as update,
-                turn_at(case.device, lambda: update("waiting for another run to leave the device")),
-            ):
-                update("loading")
-                try:
-                    result = measure(update)
-                    if isinstance(result, AccuracyResult) and (folder := self._session.options.pictures):
-                        save_pictures(result, folder / case.id)
-                except OutOfMemoryError as error:
-                    result = self._unmeasured(kind, out_of_memory(self._session, case, error), error.role == "now")
+            result = dropped(end) if self._case.dropped else self._measured(end, measure)
         except DetcheckError as error:
-            result = self._unmeasured(kind, Finding(Verdict.ERROR, [str(error)]))
+            result = unmeasured(end, [FAILED], [str(error)])
         self.results.append(result)
         self._item.user_properties.append(("verdict", str(result.verdict)))
-        if result.verdict == Verdict.OUT_OF_MEMORY:
-            pytest.xfail(result.explanation[0])
-        if not result.verdict.passes:
+        if result.reason:
+            self._item.user_properties.append(("reason", result.reason))
+        if not is_green(result.verdict):
             pytest.fail(f"{result.verdict}: " + "\n".join(result.explanation), pytrace=False)
-        assert isinstance(result, passing)
+        if not isinstance(result, passing):  # the test's own assertions have no measurement to look at
+            pytest.xfail(" ".join(result.gist))
         return result
 
-    def _unmeasured(self, kind: str, finding: Finding, out_of_memory: bool = False) -> ErrorResult:
-        return ErrorResult(
-            kind=kind,
-            verdict=finding.verdict,
-            explanation=tuple(finding.lines),
-            out_of_memory=out_of_memory,
-            **self._session.identity(self._case),
-        )
+    def _measured(self, end: Concluding, measure: Callable[[Concluding, Update], AnyResult]) -> AnyResult:
+        case = end.case
+        with (
+            self._progress(f"{case.kind} {case.id}") as update,
+            device_lock(case.device, lambda: update("waiting for another run to leave the device")),
+        ):
+            update("loading")
+            try:
+                result = measure(end, update)
+            except OutOfMemoryError as error:
+                return ran_out_of_memory(end, error)
+        if isinstance(result, AccuracyResult) and (folder := self._session.options.pictures):
+            save_pictures(result, folder / case.id)
+        return result
 
     @contextlib.contextmanager
     def _progress(self, label: str) -> Iterator[Update]:

@@ -1,4 +1,4 @@
-"""The passes over the data that one accuracy case makes."""
+"""The passes over one data set that an accuracy case makes."""
 
 import math
 from dataclasses import replace
@@ -10,7 +10,7 @@ from detcheck.data.columns import Detections
 from detcheck.data.dataset import Dataset
 from detcheck.errors import UnscorableMasksError
 from detcheck.gate.cases import Case
-from detcheck.gate.session import Session
+from detcheck.gate.session import Made, Session
 from detcheck.measure.accuracy import AccuracyPass, Request, run_model
 from detcheck.measure.conversion import scored_images
 from detcheck.measure.side import Side
@@ -20,27 +20,29 @@ REPEATED_IMAGES = 8  # a model that repeats itself exactly on these is not run a
 
 
 class Passes:
-    def __init__(self, session: Session, case: Case, sides: list[Side], update: Update) -> None:
+    def __init__(self, session: Session, case: Case, whole: Dataset, sides: list[Side], update: Update) -> None:
         self._session, self._case, self._update = session, case, update
-        self._whole = session.dataset(case.model)
-        self._scored = scored_images(self._whole, sides)
-        self.dataset = self._whole.on_images(self._scored)
-        self.held_out = len(self._whole.files) - len(self._scored)
+        self.whole = whole
+        self._made: Made = {}
+        self._scored = scored_images(self.whole, sides)
+        self.dataset = self.whole.on_images(self._scored)
+        self.held_out = len(self.whole.files) - len(self._scored)
 
     def own(self, side: Side, request: Request) -> AccuracyPass:
         if self.held_out or not self._session.is_parent(side.model):
-            return self._run(side, self.dataset, request, "images")
-        return self._shared(side, request, "images")
+            return self._once(self._made, side, self.dataset, request, "images")
+        return self._once(self._session.parent_passes, side, self.whole, request, "images")
 
     def of_reference(self, side: Side, request: Request) -> AccuracyPass:
-        return self._run(side, self.dataset, request, "the reference's images")
+        return self._once(self._made, side, self.dataset, request, "the reference's images")
 
     def of_parent(self, side: Side, masks: bool) -> AccuracyPass:
-        case = self._case
-        fits = not self._session.expects_out_of_memory(Case(side.model, case.batch_size, case.device))
-        run = self._shared(side, Request(case.batch_size if fits else 1, masks=masks), "its parent's images")
+        """A parent's pass over all the data serves its own case and each of its variants'."""
+        fits = not self._session.expects_out_of_memory(replace(self._case, model=side.model))
+        request = Request(self._case.batch_size if fits else 1, masks=masks)
+        run = self._once(self._session.parent_passes, side, self.whole, request, "its parent's images")
         outlined = None if run.masks is None else run.masks.on_images(self._scored)
-        return replace(run, detections=run.detections.on_images(self._scored), masks=outlined)
+        return replace(run, detections=run.detections.on_images(self._scored), masks=outlined, candidates=None)
 
     def repeated(self, side: Side, first: Detections) -> Detections:
         """What a second run, in a new process, finds."""
@@ -51,15 +53,11 @@ class Passes:
             return first
         return again if some == total else self._run(side, self.dataset, Request(batch_size), "images again").detections
 
-    def _shared(self, side: Side, request: Request, activity: str) -> AccuracyPass:
-        """A parent's pass over all the data serves its own case and each of its variants'."""
-        kept, key = (
-            self._session.parent_passes,
-            (side.model.name, side.device, request.batch_size, request.masks, id(self._whole)),
-        )
-        if key not in kept or (request.sweep and kept[key].candidates is None):
-            kept[key] = self._run(side, self._whole, request, activity)
-        return kept[key]
+    def _once(self, made: Made, side: Side, dataset: Dataset, request: Request, activity: str) -> AccuracyPass:
+        key = side.model.name, side.role == "reference", side.device, request.batch_size, request.masks, id(dataset)
+        if key not in made or (request.sweep and request.sweep != made[key][0]):
+            made[key] = request.sweep, self._run(side, dataset, request, activity)
+        return made[key][1]
 
     def _run(self, side: Side, dataset: Dataset, request: Request, activity: str) -> AccuracyPass:
         run = partial(

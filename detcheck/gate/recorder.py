@@ -11,10 +11,11 @@ import pytest
 from detcheck.errors import DetcheckError
 from detcheck.files import relative
 from detcheck.gate.session import Session
-from detcheck.measure.revision import head_of
-from detcheck.report.results import AnyResult, ErrorResult
-from detcheck.report.run import GateTest, Run, write_run
-from detcheck.verdict import Verdict
+from detcheck.measure.git import head_of
+from detcheck.store.results import AnyResult, ErrorResult
+from detcheck.store.run import GateTest, Run, write_run
+from detcheck.suite.model import KINDS
+from detcheck.verdict.checks import FAILED
 
 UNFINISHED = "The test never reached a verdict: it was skipped, or the run ended first."
 WRITING_SHARE = 0.05  # of the time, at most
@@ -23,25 +24,27 @@ WRITING_SHARE = 0.05  # of the time, at most
 def plan(session: Session, items: list[pytest.Item]) -> Run:
     """The run in which none of these tests has finished."""
     options, tests, selected = session.options, {}, {}
-    cases = {kind: session.catalogue.cases(kind == "speed") for kind in ("speed", "accuracy")}
+    cases = {kind: session.catalogue.cases(kind) for kind in KINDS}
     for item in items:
         name = getattr(getattr(item, "callspec", None), "params", {}).get("detcheck_case")
         kind = "speed" if "benchmark" in getattr(item, "fixturenames", ()) else "accuracy"
         if name in cases[kind]:  # where there are none, pytest makes one skipped test
             selected[kind, name] = case = cases[kind][name]
             tests[item.nodeid] = GateTest(case.model.name)
+    dropped = [case for kind in cases for case in cases[kind].values() if case.dropped]
     return Run(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         commit=head_of(options.root, ignoring=options.baselines),
         reference=options.against or options.against_python,
+        suite=session.suite_name,
         baselines=Path(relative(options.baselines, options.root)).as_posix(),
         left_out=[f"{kind} {name}" for kind in cases for name in cases[kind] if (kind, name) not in selected],
-        orphans=session.store.orphans(session.suite_name, session.models),
-        dropped=session.dropped_cases(),
+        orphans=session.store.orphans(session.models),
+        dropped=sorted({f"{each.model.name}/{each.kind}-b{each.batch_size}" for each in dropped}),
         tests=tests,
         results=[
             ErrorResult(
-                kind=kind, verdict=Verdict.ERROR, explanation=(UNFINISHED,), unfinished=True, **session.identity(case)
+                kind=kind, verdict=FAILED.verdict, explanation=(UNFINISHED,), unfinished=True, **session.identity(case)
             )
             for (kind, _), case in selected.items()
         ],

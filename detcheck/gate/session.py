@@ -1,82 +1,135 @@
 """What the cases of one run share."""
 
 import contextlib
-import dataclasses
-import difflib
-import shlex
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from detcheck.data.dataset import SAMPLE, Dataset, open_dataset
 from detcheck.errors import DetcheckError
+from detcheck.files import relative
 from detcheck.gate.cases import Case, Catalogue
+from detcheck.gate.references import Counterpart, References
 from detcheck.measure.accuracy import AccuracyPass
+from detcheck.measure.candidates import Sweep
 from detcheck.measure.conversion import converted
-from detcheck.measure.hardware import Device, Hardware, cpu_name
+from detcheck.measure.hardware import Device, Hardware, cpu_name, slug
 from detcheck.measure.processes import Servers
-from detcheck.measure.revision import Revision, unpacked
 from detcheck.measure.scratch import scratch_folder
 from detcheck.measure.side import Side, python_of, run_build
+from detcheck.report.references import DID_NOT_FIT
+from detcheck.store.acceptances import Acceptance, read_acceptance
+from detcheck.store.checks import Check
 from detcheck.store.folder import Store
-from detcheck.suite import Model, load_suite
+from detcheck.suite import Model
+from detcheck.verdict.acceptance import covered, in_force
+from detcheck.verdict.budgets import Budgets
+from detcheck.verdict.reference import M, Reference
+
+Made = dict[tuple[object, ...], tuple[Sweep | None, AccuracyPass]]  # passes, by what they depend on
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one case is to be compared with, and by which budgets."""
+
+    now: Side
+    counterpart: Counterpart
+    parent: Side | None
+    own_budgets: Budgets
+    budgets: Budgets  # against a revision, the stricter of both suites', so that a change cannot raise its own limit
+    acceptance: Acceptance | None  # None unless the run is against a revision
+    reference_name: str
+
+    @property
+    def sides(self) -> list[Side]:
+        return [side for side in (self.now, self.counterpart.side, self.parent) if side]
+
+    @property
+    def obstacles(self) -> list[Check]:
+        return covered(self.counterpart.checks, self.acceptance)
+
+    def reference(self, measurement: M | None) -> Reference[M]:
+        kind = self.counterpart.kind
+        acceptance = self.acceptance if kind == "revision" else None
+        return Reference(kind, measurement, self.budgets, self.reference_name, acceptance)
+
+    def parent_reference(self, measurement: M | None) -> Reference[M]:
+        """A loss against the parent can be accepted only by a change that also loosens its budget, or drops it."""
+        assert self.parent is not None
+        loosened = any(self.own_budgets.loosened(self.budgets, kind) for kind in ("speed", "accuracy"))
+        moved = loosened or self.now.model.settings.parent != self.parent.model.name
+        return Reference(
+            "parent", measurement, self.budgets, self.parent.model.name, self.acceptance if moved else None
+        )
 
 
 class Session:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue, self.models = catalogue, catalogue.models
         self.options = options = catalogue.options
-        suite = options.suite.resolve()
-        self.suite_name = (
-            suite.relative_to(options.root).as_posix() if suite.is_relative_to(options.root) else suite.name
-        )
-        self.store = Store(options.baselines)
+        self.suite_name = Path(relative(options.suite.resolve(), options.root)).as_posix()
+        self.store = Store(options.baselines, self.suite_name, options.root)
         self.servers = Servers()
         self.spare_seconds = 0.0  # of the time budgets that earlier cases did not use up
+        self.parent_passes: Made = {}  # so that its variants need not run it again
         self._cleanup = contextlib.ExitStack()
+        self._references = References(catalogue, self.servers, self._cleanup)
         self._datasets: dict[tuple[Path, str | None, int | None], Dataset] = {}
-        self.parent_passes: dict[tuple[object, ...], AccuracyPass] = {}  # so that its variants need not run it again
         self._sides: dict[tuple[str, Device], Side] = {}
-        self._references: dict[tuple[str, Device], Side | None] = {}
+        self._counterparts: dict[tuple[str, Device], Counterpart] = {}
+
+    def plan(self, case: Case) -> Plan:
+        """Find a case's sides. Each is built or exported once in a run."""
+        now, counterpart = self._side(case.model, case.device), self._counterpart(case)
+        entry, own = counterpart.entry, Budgets.of(case.model.settings)
+        parent = case.model.settings.parent
+        if entry:  # the revision's choice of parent comes first, so that a change cannot pick an easier one
+            parent = self.catalogue.earlier_suite.successors.get(entry.settings.parent or "", parent)
+        return Plan(
+            now,
+            counterpart,
+            replace(self._side(self.models[parent], case.device), role="parent") if parent else None,
+            own,
+            own.stricter(Budgets.of(entry.settings)) if entry else own,
+            self.acceptance(case, counterpart.digest) if self.options.against else None,
+            self.options.against or "",
+        )
+
+    def acceptance(self, case: Case, reference: str) -> Acceptance:
+        """Return what has been accepted of this case against the revision, whose model has the digest `reference`."""
+        name = f"{case.kind}-b{case.batch_size}"
+        if case.kind == "speed" and case.device.gpu and not case.dropped:
+            name += f".{slug(case.device.gpu)}"
+        commit, paths = self.catalogue.earlier_suite.commit.id, self.store.acceptances(case.model.name, name)
+        blank = Acceptance(suite=self.suite_name, case=name, commit=commit, reference=reference)
+        return in_force(blank, map(read_acceptance, paths), self._references.merged(paths))
 
     def dataset(self, model: Model) -> Dataset:
-        written = self.options.data or model.settings.data
-        location = written if isinstance(written, Path) else SAMPLE if written == "sample" else model.path(written)
-        key = location, None if location == SAMPLE else model.settings.split, model.settings.images
+        location = self._data_location(model)
+        key = location.resolve(), None if location == SAMPLE else model.settings.split, model.settings.images
         if key not in self._datasets:
             if not location.exists():
-                hint = " A path in the suite is relative to the suite's file." * (self.options.data is None)
+                hint = " A path in the suite is relative to the suite's file." if self.options.data is None else ""
                 raise DetcheckError(f"There is no data at {location}.{hint}")
-            self._datasets[key] = open_dataset(*key)
+            self._datasets[key] = open_dataset(location, *key[1:])
         return self._datasets[key]
+
+    def revisions_dataset(self, counterpart: Counterpart) -> Dataset | None:
+        """Open the data that the revision's entry names, in the working tree or else in the revision."""
+        assert counterpart.entry is not None
+        assert counterpart.side is not None
+        models = (counterpart.entry, counterpart.side.model)
+        return next((self.dataset(model) for model in models if self._data_location(model).exists()), None)
 
     def hardware(self, case: Case) -> Hardware:
         return Hardware(cpu_name(), case.model.settings.threads, case.device.gpu, self.options.runner)
 
     def identity(self, case: Case) -> dict[str, Any]:
-        """The fields that each of the case's results starts with."""
+        """Return the fields that each of the case's results starts with."""
         names = {"case": case.id, "model": case.model.name, "batch_size": case.batch_size, "device": case.device.label}
         return names | {"hardware": self.hardware(case), "untrained": case.model.untrained}
-
-    def sides(self, case: Case) -> tuple[Side, Side | None]:
-        """The working tree's model, and the one that runs beside it, if this run has such a reference."""
-        now, key = self._side(case.model, case.device), (case.model.name, case.device)
-        if key not in self._references:
-            reference = self._reference(dataclasses.replace(now, conversion=None))
-            self._references[key] = reference and converted(
-                reference, self.dataset(now.model), self._scratch, self.servers
-            )
-        reference = self._references[key]
-        if reference and self.expects_out_of_memory(dataclasses.replace(case, model=reference.model)):
-            return now, reference if self.expects_out_of_memory(case) else None  # it never ran at this size
-        return now, reference
-
-    def parent(self, case: Case) -> Side | None:
-        """The revision's choice comes first, so that a change cannot pick an easier one."""
-        named = (each.model.settings.parent for each in reversed(self.sides(case)) if each)
-        if (name := next((each for each in named if each in self.models), None)) is None:
-            return None
-        return dataclasses.replace(self._side(self.models[name], case.device), role="parent")
 
     def is_parent(self, model: Model) -> bool:
         return any(each.settings.parent == model.name for each in self.models.values())
@@ -85,26 +138,13 @@ class Session:
         declared = case.model.settings.expect_out_of_memory.items()
         return any(case.batch_size in sizes and self.hardware(case).is_named(name) for name, sizes in declared)
 
-    def advise_recording(self, case: Case, command: str) -> list[str]:
-        lines = []
-        stored = self.store.models()
-        if case.model.name not in stored:
-            for orphan in difflib.get_close_matches(case.model.name, stored - self.models.keys(), n=1, cutoff=0):
-                move = shlex.join(["mv", *(str(self.store.folder / name) for name in (orphan, case.model.name))])
-                lines.append(f"{orphan} has baselines but is not in the suite. If it was renamed: {move}")
-        return [*lines, f"To record it: {command} --detcheck-save=new"]
-
-    def dropped_cases(self) -> list[str]:
-        """Those that only the revision's suite has."""
-        with contextlib.suppress(DetcheckError):  # each case reports it
-            earlier = self._earlier_models if self.options.against else {}
-            kept = {f"{name}/{case}" for name, model in self.models.items() for case in model.cases}
-            return [each for name in earlier for case in earlier[name].cases if (each := f"{name}/{case}") not in kept]
-        return []
-
     def close(self) -> None:
         self.servers.close()
         self._cleanup.close()
+
+    def _data_location(self, model: Model) -> Path:
+        written = self.options.data or model.settings.data
+        return written if isinstance(written, Path) else SAMPLE if written == "sample" else model.path(written)
 
     def _side(self, model: Model, device: Device) -> Side:
         self.catalogue.require_devices()
@@ -115,34 +155,17 @@ class Session:
             self._sides[model.name, device] = converted(side, self.dataset(model), self._scratch, self.servers)
         return self._sides[model.name, device]
 
-    def _reference(self, now: Side) -> Side | None:
-        options = self.options
-        reference = dataclasses.replace(now, role="reference", python=options.against_python or now.python)
-        if options.against is None:
-            if options.against_python and now.model.settings.build:
-                raise DetcheckError("Each side's `build` needs a folder of its own. Add --detcheck-against=HEAD.")
-            return reference if options.against_python else None
-        revision = self._revision
-        if (model := self._earlier_models.get(now.model.name)) is None:
-            return None
-        swap = str(revision.tree), str(revision.checkout)
-        reference = dataclasses.replace(reference, model=model, root=revision.moved(now.root), swap=swap)
-        revision.link_shared_files(now.model, model)
-        run_build(model, reference.python, revision.import_paths(now.root))
-        revision.require_own_files(now.model, model)
-        revision.prove_own_code(now, reference, self.dataset(now.model).files[0], self.servers)
-        return reference
+    def _counterpart(self, case: Case) -> Counterpart:
+        key, dataset = (case.model.name, case.device), self.dataset(case.model)
+        if key not in self._counterparts:
+            found = self._references.find(replace(self._sides[key], conversion=None), dataset.files[0])
+            side = found.side and converted(found.side, dataset, self._scratch, self.servers)
+            self._counterparts[key] = replace(found, side=side)
+        entry = self._counterparts[key].entry
+        if entry and self.expects_out_of_memory(replace(case, model=entry)) and not self.expects_out_of_memory(case):
+            return self._references.new_case(case.model, DID_NOT_FIT)
+        return self._counterparts[key]
 
     @cached_property
     def _scratch(self) -> Path:
         return self._cleanup.enter_context(scratch_folder())
-
-    @cached_property
-    def _revision(self) -> Revision:
-        assert self.options.against is not None
-        return self._cleanup.enter_context(unpacked(self.options.against, self.options.root))
-
-    @cached_property
-    def _earlier_models(self) -> dict[str, Model]:
-        suite = self._revision.moved(self.options.suite)
-        return load_suite(suite) if suite.exists() else {}

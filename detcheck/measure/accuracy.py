@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detcheck.data.classes import ClassJoin, join_classes
-from detcheck.data.columns import Detections, Floats, Reported
+from detcheck.data.columns import Detections, Floats, Indices, Reported
 from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
 from detcheck.files import digest
@@ -45,11 +45,13 @@ class AccuracyPass:
     size_mib: float | None
 
 
-def accuracy_protocol(dataset: Dataset, batch_size: int, metric: Protocol) -> dict[str, str]:
+def accuracy_protocol(dataset: Dataset, ranks: Indices, batch_size: int, metric: Protocol) -> dict[str, str]:
+    """Return what two measurements must share to be compared. `ranks` numbers the images."""
+    order = np.argsort(ranks)
     return {
-        "annotations": digest(*(each.encode() for each in dataset.annotation_digests)),
+        "annotations": digest(*(dataset.annotation_digests[image].encode() for image in order)),
         "batch size": str(batch_size),
-        "images": digest(*(each.encode() for each in dataset.image_digests)),
+        "images": digest(*(dataset.image_digests[image].encode() for image in order)),
         "metric": str(metric),
     }
 

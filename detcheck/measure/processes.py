@@ -28,6 +28,7 @@ Arguments = TypeVarTuple("Arguments")
 Reply = TypeVar("Reply")
 
 ENTRY = Path(__file__).with_name("worker") / "__main__.py"
+WATCH = ENTRY.with_name("watch")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # Left to itself, glibc hands memory back between calls or not, by the luck of the heap's layout. That luck is
 # worth a tenth of a call, and every worker of one server shares it.
@@ -49,6 +50,7 @@ class Launch:
     threads: int
     visible_gpu: str
     swap: tuple[str, str] | None = None  # a working tree, and the checkout whose code stands in for it
+    watch: tuple[str, ...] = ()  # a log for the files that it uses, and then the folders of the project's code
 
 
 class Server:
@@ -63,6 +65,9 @@ class Server:
         self._timeout = 0.0
         variables = dict.fromkeys(THREAD_VARIABLES, str(launch.threads))
         variables |= {"CUDA_VISIBLE_DEVICES": launch.visible_gpu, "PYTHONHASHSEED": "0"}
+        if launch.watch:
+            paths = filter(None, [str(WATCH), os.environ.get("PYTHONPATH")])
+            variables |= {"PYTHONPATH": os.pathsep.join(paths), "DETCHECK_WATCH": os.pathsep.join(launch.watch)}
         try:
             self._process = psutil.Popen(
                 [launch.python, "-P", "-u", str(ENTRY)],

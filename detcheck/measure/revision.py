@@ -2,24 +2,23 @@
 
 import contextlib
 import os
-import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from detcheck.data.images import ImageFile
 from detcheck.errors import DetcheckError
-from detcheck.files import digest
+from detcheck.measure.git import Commit
 from detcheck.measure.processes import Servers
 from detcheck.measure.scratch import scratch_folder
 from detcheck.measure.side import Side
 from detcheck.measure.worker.fingerprint import is_project_file
-from detcheck.measure.worker.origins import trace_origins
+from detcheck.measure.worker.origins import Origins, trace_origins
 from detcheck.suite import Model
 
 SHOWN_LINES = 5  # git prints one for each file
-SUBMODULE_MODE = "160000"
 SOURCE_FOLDERS = ("", "src/", "lib/", "python/", "*/src/")
 
 
@@ -30,45 +29,54 @@ class Revision:
     checkout: Path
 
     def moved(self, path: Path) -> Path:
-        """Where a path of the working tree lies in this revision."""
+        """Return where a path of the working tree lies in this revision."""
         if not (path := path.resolve()).is_relative_to(self.tree):
             raise DetcheckError(f"{path} is outside the repository {self.tree}, so {self.name} has no copy of it.")
         return self.checkout / path.relative_to(self.tree)
 
     def import_paths(self, root: Path) -> list[Path]:
-        """This revision's counterparts of the folders that the working tree's code is imported from."""
+        """Return this revision's counterparts of the folders that the working tree's code is imported from."""
         folders = [root, root / "src", *(Path(entry).resolve() for entry in sys.path)]
         return [self.moved(folder) for folder in folders if is_project_file(folder, self.tree)]
 
-    def link_shared_files(self, now: Model, then: Model) -> None:
+    def link_shared_files(self, now: Model) -> None:
         for written in now.settings.shared_files:
-            link = Path(os.path.normpath(then.path(written)))
-            if link.is_relative_to(self.checkout):
-                _link_what_is_missing(link, now.path(written).resolve())
+            path = Path(os.path.normpath(replace(now, folder=now.folder.resolve()).path(written)))
+            if path.is_relative_to(self.tree):
+                _link_what_is_missing(self.checkout / path.relative_to(self.tree), path.resolve())
 
     def require_own_files(self, now: Model, then: Model) -> None:
-        """Refuse a file that the revision lacks, or that both sides would read from the same place."""
-        shared = _shared_paths(now)
+        """Refuse a declared file that the revision lacks, or that both sides would read from the same place."""
         current = {now.path(written).resolve() for written in now.declared_files}
         for written in then.declared_files:
             path = then.path(written).resolve()
-            if path not in shared and (not path.exists() or path in current):
+            if (not path.exists() or path in current) and not _is_shared(path, now):
                 raise self._not_held(written, now)
 
-    def prove_own_code(self, now: Side, then: Side, image: ImageFile, servers: Servers) -> None:
-        with then.server(servers).worker(then.model.settings.hang_timeout) as worker:
-            places = (str(self.tree), str(self.checkout))
-            origins = worker.ask(trace_origins, then.spec, then.device.kind, image, *places)
-        shared = _shared_paths(now.model)
-        for file in origins.working_tree_files:
-            if not any(Path(file).is_relative_to(path) for path in shared):
-                raise self._not_held(file, now.model)
-        namesakes = (file for name, file in origins.installed_packages.items() if self._has_package(name))
-        if copy := next(iter([*origins.installed_copies, *namesakes]), None):
+    def watch(self, side: Side, image: ImageFile, servers: Servers, with_libraries: bool) -> Origins:
+        """Import, load and call a model in a worker of its own, and return the files that it used."""
+        places = str(self.tree), str(self.checkout)
+        with tempfile.TemporaryDirectory(dir=self.checkout.parent) as folder:
+            (log := Path(folder) / "files").touch()
+            server = replace(side, watch=(str(log), *places)).server(servers)
+            with contextlib.closing(server), server.worker(side.model.settings.hang_timeout) as worker:
+                return worker.ask(trace_origins, side.spec, side.device.kind, image, with_libraries)
+
+    def require_own_code(self, now: Model, theirs: Origins, own: Callable[[], Origins]) -> None:
+        """Refuse a reference that used the working tree's files, or the very files that the working tree uses."""
+        for file in theirs.working_tree_files:
+            if not _is_shared(Path(file), now):
+                raise self._not_held(file, now)
+        namesakes = (file for name, file in theirs.installed_packages.items() if self._has_package(name))
+        if copy := next(iter([*theirs.installed_copies, *namesakes]), None):
             raise DetcheckError(
                 f"Both sides would import {copy}, an installed copy of the repository's code. "
                 "Install it editable: pip install -e ."
             )
+        for file in theirs.outside_files:
+            # A file that the working tree's model writes before it reads it is its own.
+            if not _is_shared(Path(file), now) and file in own().outside_files and file not in own().written_files:
+                raise self._not_held(file, now)
 
     def _has_package(self, name: str) -> bool:
         patterns = [f"{folder}{name}/__init__.py" for folder in SOURCE_FOLDERS] + [f"src/{name}.py"]
@@ -83,65 +91,26 @@ class Revision:
 
 
 @contextlib.contextmanager
-def unpacked(name: str, root: Path) -> Iterator[Revision]:
-    tree = Path(_git(root, "rev-parse", "--show-toplevel")).resolve()
-    try:
-        commit = _git(tree, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-    except DetcheckError:
-        raise DetcheckError(
-            f"git knows no revision {name!r}. A clone may have it only as origin/{name}, and a shallow one has to "
-            "fetch it first."
-        ) from None
+def unpacked(commit: Commit) -> Iterator[Revision]:
     with scratch_folder() as folder:
-        checkout = folder / tree.name
+        checkout = folder / commit.tree.name
         try:
-            _unpack(tree, commit, checkout, index=folder / ".index")
+            commit.unpack(checkout, index=folder / ".index")
         except (DetcheckError, OSError) as error:
             cause = "\n".join(str(error).splitlines()[:SHOWN_LINES])
             raise DetcheckError(
-                f"Cannot unpack {name} in {folder.parent}. If that is full, set TMPDIR.\n{cause}"
+                f"Cannot unpack {commit.name} in {folder.parent}. If that is full, set TMPDIR.\n{cause}"
             ) from None
-        yield Revision(name, tree, checkout)
-
-
-def head_of(folder: Path, ignoring: Path) -> str | None:
-    """The commit and, if tracked files differ from it, a digest of how."""
-    paths = [":/", *[f":(exclude){ignoring}"] * ignoring.resolve().is_relative_to(folder)]
-    try:
-        commit = _git(folder, "rev-parse", "--short=12", "HEAD")
-        changes = _git(folder, "diff-index", "--patch", "HEAD", "--", *paths)
-    except DetcheckError:
-        return None
-    return f"{commit}+{digest(os.fsencode(changes))[:6]}" if changes else commit
-
-
-def _unpack(repository: Path, commit: str, target: Path, index: Path) -> None:
-    # Unlike a worktree, an index of our own leaves no trace in .git. Unlike an archive, it omits nothing.
-    target.mkdir(parents=True, exist_ok=True)
-    _git(repository, f"--work-tree={target}", "read-tree", "--no-sparse-checkout", commit, index=index)
-    _git(repository, f"--work-tree={target}", "checkout-index", "--all", index=index)
-    for entry in _git(repository, "ls-tree", "-rz", commit).split("\0"):
-        details, _, path = entry.partition("\t")
-        if details.startswith(SUBMODULE_MODE) and (repository / path / ".git").exists():
-            _unpack(repository / path, details.split()[2], target / path, index)
-
-
-def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
-    variables = dict(os.environ) | ({"GIT_INDEX_FILE": str(index)} if index else {})
-    try:
-        done = subprocess.run(["git", *arguments], cwd=folder, env=variables, capture_output=True)
-    except OSError as error:
-        raise DetcheckError(f"Comparing against a revision needs git: {error.strerror}.") from None
-    if done.returncode:
-        raise DetcheckError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout).rstrip("\r\n")
+        yield Revision(commit.name, commit.tree, checkout)
 
 
 def _link_what_is_missing(link: Path, original: Path) -> None:
+    if link.is_symlink():
+        return
     if link.is_dir() and original.is_dir():  # git may hold part of a folder
         for child in original.iterdir():
             _link_what_is_missing(link / child.name, child)
-    elif not os.path.lexists(link):
+    elif not link.exists():
         try:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(original)
@@ -149,5 +118,8 @@ def _link_what_is_missing(link: Path, original: Path) -> None:
             raise DetcheckError(f"Cannot link the shared file {original}: {error.strerror}.") from None
 
 
-def _shared_paths(model: Model) -> set[Path]:
-    return {model.path(written).resolve() for written in model.settings.shared_files}
+def _is_shared(resolved: Path, model: Model) -> bool:
+    """A shared folder also shares what the links in it lead to."""
+    declared = [model.path(written).resolve() for written in model.settings.shared_files]
+    linked = (path.resolve() for folder in declared for path in folder.rglob("*") if path.is_symlink())
+    return any(map(resolved.is_relative_to, declared)) or any(map(resolved.is_relative_to, linked))

@@ -31,6 +31,7 @@ class Side:
     role: str = "now"  # sides that run at the same time need a server each
     swap: tuple[str, str] | None = None
     conversion: Conversion | None = None
+    watch: tuple[str, ...] = ()
 
     @cached_property
     def spec(self) -> ModelSpec:
@@ -44,10 +45,9 @@ class Side:
         return ModelSpec(source, options, model.classes, mode, self.conversion)
 
     def server(self, servers: Servers) -> Server:
-        threads = self.model.settings.threads
-        launch = Launch(
-            self.spec.source, self.python, self.root, self.import_paths, threads, self.device.selector, self.swap
-        )
+        where = self.python, self.root, self.import_paths
+        threads, card = self.model.settings.threads, self.device.selector
+        launch = Launch(self.spec.source, *where, threads, card, self.swap, self.watch)
         return servers.get(launch, self.role)
 
     def control(self) -> "Side":
@@ -72,7 +72,10 @@ class Side:
 
     @cached_property
     def file_digests(self) -> dict[str, str]:
-        return {f"file {written}": _digest(self.model, written) for written in self.model.declared_files}
+        return {
+            f"file {written}": content_digest(self.model.path(written), self.model)
+            for written in self.model.declared_files
+        }
 
 
 def python_of(model: Model) -> str:
@@ -99,8 +102,8 @@ def run_build(model: Model, python: str, import_paths: list[Path]) -> None:
         raise DetcheckError(f"The build command {list(model.settings.build)} exited {done.returncode}:\n{output}")
 
 
-def _digest(model: Model, written: str) -> str:
-    path = model.path(written)
+def content_digest(path: Path, model: Model) -> str:
+    """Digest a file, or all the files in a folder."""
     parts = []
     try:
         for each in sorted(path.rglob("*")) if path.is_dir() else [path]:

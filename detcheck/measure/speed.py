@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from detcheck.data.dataset import Dataset
+from detcheck.data.images import ImageFile
 from detcheck.errors import OutOfMemoryError
 from detcheck.files import digest
 from detcheck.measure.health import GpuHealth
@@ -41,16 +42,19 @@ class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
         return statistics.fmean(self.batch_ms)
 
 
-def timed_batches(images: int, batch_size: int) -> list[list[int]]:
-    """A few full batches, spread evenly over the data. A data set that is too small repeats."""
-    count = 6 if batch_size <= 4 else 3 if batch_size <= 16 else 2
-    needed = count * batch_size
-    chosen = [index * images // needed if images >= needed else index % images for index in range(needed)]
-    return [chosen[start : start + batch_size] for start in range(0, needed, batch_size)]
+def timed_images(images: int, batch_size: int) -> list[int]:
+    """Choose images for a few full batches, spread evenly over the data. A data set that is too small repeats."""
+    needed = batch_size * (6 if batch_size <= 4 else 3 if batch_size <= 16 else 2)
+    return [index * images // needed if images >= needed else index % images for index in range(needed)]
 
 
-def speed_protocol(dataset: Dataset, batch_size: int) -> dict[str, str]:
-    images = [image for batch in timed_batches(len(dataset.files), batch_size) for image in batch]
+def timed_batches(dataset: Dataset, batch_size: int, images: Sequence[int] = ()) -> list[list[ImageFile]]:
+    """Split the images to be timed, by default the usual choice, into batches."""
+    files = [dataset.files[image] for image in images or timed_images(len(dataset.files), batch_size)]
+    return [files[start : start + batch_size] for start in range(0, len(files), batch_size)]
+
+
+def speed_protocol(dataset: Dataset, images: Sequence[int], batch_size: int) -> dict[str, str]:
     return {
         "batch size": str(batch_size),
         "timed images": digest(*(each.encode() for each in dataset.content_digests(images))),
@@ -88,11 +92,10 @@ def significant(value: float) -> float:
 class Trials:
     """Runs one case's trials and keeps their recordings."""
 
-    def __init__(self, model: Side, reference: Side, dataset: Dataset, batch_size: int, servers: Servers) -> None:
+    def __init__(self, model: Side, reference: Side, batches: list[list[ImageFile]], servers: Servers) -> None:
         self._sides = (model, reference)
         self._servers = servers
-        indices = timed_batches(len(dataset.files), batch_size)
-        self._batches = [[dataset.files[image] for image in batch] for batch in indices]
+        self._batches = batches
         self.health = GpuHealth(model.device)
         self.model: list[Recording] = []
         self.reference: list[Recording] = []

@@ -1,5 +1,6 @@
 """COCO's and Pascal VOC's rules, and the numbers that each reports."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -11,6 +12,7 @@ from detcheck.limits import MAX_BOXES_AN_IMAGE
 from detcheck.metrics.curves import EVERY_POINT, Curves, Weights, curves, mean_over_classes
 from detcheck.metrics.matching import Matches, Rules
 
+LARGER_LIMITS = (300, 1000, 3000, 10_000, 30_000)
 SIZES = {"s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, 1e10)}
 
 
@@ -71,12 +73,30 @@ class Voc:
 Protocol = Coco | Voc
 
 
-def protocol_named(name: str, limit: int | None = None, iou: float | None = None) -> Protocol:
+def protocol_named(name: str, truth: Truth, limit: int | None = None, iou: float | None = None) -> Protocol:
     if name == "voc":
         return Voc(iou or Voc.iou, limit or Voc.limit)
     if iou is not None:
         raise DetcheckError("COCO's protocol has its own IoU thresholds. One threshold needs --protocol voc.")
-    return Coco(limit or Coco.limit)
+    return Coco(limit or detection_limit(truth, Coco.limit))
+
+
+def protocol_described(description: str) -> Protocol | None:
+    """Return the protocol that a baseline names, if it is one of these."""
+    if found := re.fullmatch(r"COCO boxes, IoU 0.50:0.95, (\d+) detections", description):
+        return Coco(int(found[1]))
+    found = re.fullmatch(r"Pascal VOC boxes, IoU (0\.\d+), (\d+) detections", description)
+    return Voc(float(found[1]), int(found[2])) if found else None
+
+
+def detection_limit(truth: Truth, usual: int) -> int:
+    """Return the protocol's usual limit, unless an image has more objects of one class than that."""
+    places = (truth.image * len(truth.classes) + truth.label)[~truth.crowd]
+    most = np.unique(places, return_counts=True)[1].max(initial=0)
+    if most <= usual:
+        return usual
+    # Twice the objects leave room for false positives among them.
+    return next((limit for limit in LARGER_LIMITS if limit >= 2 * most), MAX_BOXES_AN_IMAGE)
 
 
 def _curves(matches: Matches, weights: Weights, steps: int, limits: list[int]) -> Curves:

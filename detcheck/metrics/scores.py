@@ -1,7 +1,7 @@
 """One run's detections, matched and scored."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +37,11 @@ class Evaluation:
         counts = np.bincount(truth.label[self.matches.rules.wanted[0]], minlength=len(truth.classes))
         return dict(zip(truth.distinct_classes, counts.tolist(), strict=True))
 
+    @property
+    def undetected_classes(self) -> tuple[str, ...]:
+        counts = zip(self.objects_by_class.items(), np.diff(self.matches.table.class_start), strict=True)
+        return tuple(name for (name, objects), detections in counts if objects and not detections)
+
 
 def evaluate(truth: Truth, detections: Detections, protocol: Protocol) -> Evaluation:
     matches = match(truth, detections, protocol.rules(truth))
@@ -48,6 +53,12 @@ def evaluate(truth: Truth, detections: Detections, protocol: Protocol) -> Evalua
     recall = share(found, objects)[:, None]
     scores = Scores(named(summary, summary.values()), named(classes, ap), named(classes, recall))
     return Evaluation(protocol, matches, scores)
+
+
+def dearest_object(scores: Scores, objects: Mapping[str, int]) -> tuple[float, str]:
+    """Return about the most mAP that missing one more object can cost, and that object's class."""
+    scored = {name: ap for name, ap in scores.ap_by_class.items() if ap is not None}
+    return max((min(ap, 1 / objects[name]) / len(scored), name) for name, ap in scored.items())
 
 
 def named(names: Iterable[str], rows: Iterable[Floats]) -> dict[str, float | None]:

@@ -59,6 +59,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="PATH",
         help="compare side by side with an environment",
     )
+    option(
+        "--detcheck-against-install",
+        action="store_true",
+        help="with --detcheck-against: pip-install the revision's own versions of the libraries that the change moves",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -67,6 +72,8 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--detcheck-save stores baselines, which a side-by-side run does not use. Choose one.")
     if option.detcheck_reset_anchor and option.detcheck_save != "all":
         raise pytest.UsageError("--detcheck-reset-anchor needs --detcheck-save=all.")
+    if option.detcheck_against_install and not option.detcheck_against:
+        raise pytest.UsageError("--detcheck-against-install needs --detcheck-against=REF.")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Closing(config))
 
@@ -74,7 +81,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     # Not "gate": a project may have a fixture of that name, which then replaces ours.
     if "detcheck_case" in metafunc.fixturenames:
-        cases = catalogue_of(metafunc.config).cases(timed="benchmark" in metafunc.fixturenames)
+        cases = catalogue_of(metafunc.config).cases("speed" if "benchmark" in metafunc.fixturenames else "accuracy")
         metafunc.parametrize("detcheck_case", list(cases))
     if "detcheck_contract" in metafunc.fixturenames:
         from detcheck.gate.contracts import contract_cases
@@ -119,7 +126,7 @@ def gate(request: pytest.FixtureRequest, detcheck_case: str) -> Gate:
     from detcheck.gate.fixture import Gate
 
     session = session_of(request.config)
-    case = session.catalogue.cases("benchmark" in request.fixturenames)[detcheck_case]
+    case = session.catalogue.cases("speed" if "benchmark" in request.fixturenames else "accuracy")[detcheck_case]
     request.node.stash[GATE] = gate = Gate(session, case, request.node)
     return gate
 

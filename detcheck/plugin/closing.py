@@ -12,7 +12,7 @@ from detcheck.plugin.state import CATALOGUE, GATE, session_of, typed_path
 
 if TYPE_CHECKING:
     from detcheck.gate.recorder import Recorder
-    from detcheck.report.run import Run
+    from detcheck.store.run import Run
 
 PLANNED: pytest.StashKey[bool] = pytest.StashKey()
 RESULTS, PLAN = "detcheck_results", "detcheck_plan"  # attributes of reports, which travel back from xdist's workers
@@ -57,7 +57,7 @@ class Closing:
         if self._recorder is None and hasattr(report, PLAN):
             import msgspec
 
-            from detcheck.report.run import Run
+            from detcheck.store.run import Run
 
             self._start(msgspec.json.decode(getattr(report, PLAN), type=Run))
         if self._recorder is not None and (report.when == "call" or not report.passed):
@@ -77,8 +77,8 @@ class Closing:
         import msgspec
 
         from detcheck.files import relative
-        from detcheck.report.run import is_unfinished
         from detcheck.report.terminal import closing
+        from detcheck.store.run import is_unfinished
 
         config, writer = self._config, self._config.get_terminal_writer()
         if finished := [each for each in recorder.run.results if not is_unfinished(each)]:

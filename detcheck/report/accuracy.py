@@ -1,64 +1,93 @@
 """The sentences in which a change in accuracy explains itself, in the gate and in `detcheck diff`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
-from detcheck.data.columns import Reported
-from detcheck.errors import DetcheckError
+from detcheck.diagnose.accuracy import Diagnosis, Scored, regressed
+from detcheck.diagnose.mistakes import SUSPICIOUS_MAP, likely_causes
+from detcheck.measure.accuracy import AccuracyPass
 from detcheck.metrics.bootstrap import Shift, plain_shifts
-from detcheck.metrics.causes import likely_causes
 from detcheck.metrics.changed_images import ImageChange
 from detcheck.metrics.comparison import Comparison
-from detcheck.metrics.scores import Evaluation, Scores
-from detcheck.report.scores import points, signed
+from detcheck.metrics.scores import Evaluation, Scores, dearest_object
+from detcheck.report import crowds
+from detcheck.report.checks import MOST_NAMED, sentence, sentences
+from detcheck.report.scores import VISIBLE, causes, points, span
+from detcheck.store.baselines import AccuracyBaseline
+from detcheck.store.checks import Check, Rule, Verdict
+from detcheck.store.results import CrowdResult
 from detcheck.text import counted, listing
-from detcheck.verdict.accuracy import MIN_BASELINE_MAP, dearest_object
+from detcheck.verdict.budgets import Budgets
+from detcheck.verdict.reference import Reference
 
 SIZES = {"APs": "small", "APm": "medium", "APl": "large"}
-VISIBLE = 5e-5  # the least change that shows in two decimals of a point
-MOST_NAMED = 5
 UNREPEATABLE_SHARE = 1 / 3  # of the budget
 
 
-def headline(
-    before: Scores, now: Evaluation, budget: float, collapsed: Sequence[str], metric: str = "mAP"
+def explain(
+    checks: Sequence[Check],
+    reference: Reference[AccuracyBaseline],
+    before: Scored | None,
+    now: Scored,
+    diagnosis: Diagnosis,
+    crowd_result: CrowdResult | None,
 ) -> Iterator[str]:
-    after = now.scores
-    change = after.mAP - before.mAP
-    if abs(change) < VISIBLE:
-        yield f"{metric} stayed at {points(after.mAP)}; the budget is {budget:g}."
-    else:
-        yield (
-            f"{metric} {'rose' if change > 0 else 'fell'} from {points(before.mAP)} to {points(after.mAP)} "
-            f"({signed(change)} points); the budget is {budget:g}."
-        )
-    if not len(now.matches.detections):
-        yield "There are no detections of the data set's classes."
-    elif collapsed:
-        yield collapse(before, now, collapsed, metric)
-
-
-def collapse(before: Scores, now: Evaluation, classes: Sequence[str], metric: str) -> str:
-    old, new, objects = before.ap_by_class, now.scores.ap_by_class, now.objects_by_class
-    named = [f"{name} {points(old[name])} -> {points(new[name])} on {objects[name]} objects" for name in classes]
-    return (
-        f"{counted(len(named), 'class')} collapsed, which fails whatever {metric} does: {listing(named, MOST_NAMED)}."
-    )
-
-
-def causes(found: Sequence[str]) -> list[str]:
-    return [f"Likely cause: {cause}" for cause in found]
-
-
-def require_signal(run: Evaluation, reported: Reported, consequence: str) -> None:
-    """For a run that is about to pass or be saved."""
-    if run.scores.mAP >= MIN_BASELINE_MAP:
+    """Say what the checks found, and then the evidence for what failed."""
+    yield from sentences(checks, reference.budgets)
+    yield from causes_of(checks, now.boxes, diagnosis)
+    if (theirs := reference.measurement) is None:
         return
-    advice = "Check the boxes' format and units, and how the labels are numbered."
-    if not len(run.matches.detections):
-        advice = "There are no detections of the data set's classes."
-    raise DetcheckError(
-        f"mAP is {points(run.scores.mAP)}, so near zero that a gate on it could never fail. {consequence}\n"
-        + (" ".join(causes(likely_causes(run, reported))) or advice)
+    if regressed(checks, masks=False):
+        yield from held_map(checks, reference.budgets)
+        yield from details(theirs.as_scores(), now.boxes.scores, diagnosis.boxes)
+    if regressed(checks, masks=True) and theirs.masks and now.masks:
+        yield from (f"  {line}" for line in details(theirs.masks.as_scores(), now.masks.scores, diagnosis.masks))
+    if crowd_result and now.crowds:
+        yield from crowds.explanation(checks, crowd_result, now.crowds, before.crowds if before else None)
+
+
+def held_map(checks: Sequence[Check], budgets: Budgets) -> Iterator[str]:
+    """Give mAP's change where it is within its budget, and so has no sentence of its own."""
+    held = (check for check in checks if (check.rule, check.name, check.verdict) == (Rule.MAP, "mAP", Verdict.PASS))
+    return (sentence(check, budgets) for check in held)
+
+
+def causes_of(checks: Sequence[Check], now: Evaluation, diagnosis: Diagnosis) -> list[str]:
+    near_zero = any((check.rule, check.name) == (Rule.NEAR_ZERO, "mAP") for check in checks)
+    if near_zero and not len(now.matches.detections):
+        return ["There are no detections of the data set's classes."]
+    if near_zero and not diagnosis.causes:
+        return ["Check the boxes' format and units, and how the labels are numbered."]
+    return causes(diagnosis.causes)
+
+
+def coverage(run: AccuracyPass, held_out: int) -> Iterator[str]:
+    """Say which classes, masks and images were not scored."""
+    if run.classes.data_only:
+        yield f"These classes score zero, because the model lacks them: {listing(run.classes.data_only, most=20)}."
+    if run.classes.model_only:
+        classes, detections = counted(len(run.classes.model_only), "class"), counted(run.reported.left_out, "detection")
+        yield f"Left out, because the data set lacks them: {classes} of the model, with {detections}."
+    if run.gave_masks and run.masks is None:
+        yield "Its masks were not scored, because the annotations have none."
+    if held_out:
+        yield f"Not scored: {counted(held_out, 'image')} that calibrated INT8. Set `calibration_data` to score all."
+
+
+def notes_on_saving(now: Scored, again: Scores, budgets: Budgets) -> Iterator[str]:
+    """Warn of what makes a budget unsafe. `again` is the score of a second run."""
+    yield from _too_small(now.boxes, budgets.max_map_drop or 0)
+    yield from _unrepeatable(now.boxes.scores, again, budgets.max_map_drop or 0)
+    if now.crowds:
+        yield from crowds.weak_gates(now.crowds, budgets.crowds[0])
+    if now.boxes.scores.mAP < SUSPICIOUS_MAP and now.reported:
+        yield from causes(likely_causes(now.boxes, now.reported))
+
+
+def saved_alone(recorder: str, shared: Path, own: Path) -> str:
+    return (
+        f"Saved for this hardware alone: the shared baseline is {recorder}'s. "
+        f"To replace that one, delete {shared} and {own.name}, and save again."
     )
 
 
@@ -89,11 +118,7 @@ def details(before: Scores, after: Scores, comparison: Comparison | None) -> Ite
         yield from map(_image, comparison.changed_images[:MOST_NAMED])
 
 
-def span(shift: Shift) -> str:
-    return "-" if shift.low is None else f"{signed(shift.low)} to {signed(shift.high)}"
-
-
-def too_small(now: Evaluation, budget: float) -> Iterator[str]:
+def _too_small(now: Evaluation, budget: float) -> Iterator[str]:
     cost, name = dearest_object(now.scores, now.objects_by_class)
     if 100 * cost > budget:
         yield (
@@ -103,7 +128,7 @@ def too_small(now: Evaluation, budget: float) -> Iterator[str]:
         )
 
 
-def unrepeatable(first: Scores, second: Scores, budget: float) -> Iterator[str]:
+def _unrepeatable(first: Scores, second: Scores, budget: float) -> Iterator[str]:
     if 100 * abs(second.mAP - first.mAP) > UNREPEATABLE_SHARE * budget:
         yield (
             f"The model is too unrepeatable for a budget of {budget:g}: it scored {points(first.mAP)} and then "

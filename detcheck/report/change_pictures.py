@@ -7,7 +7,8 @@ import numpy as np
 from detcheck.data.images import ImageFile
 from detcheck.metrics.changed_images import ImageChange
 from detcheck.metrics.matching import Matches
-from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, TRUTH, Layer, Picture, draw
+from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, TRUTH, Layer, draw
+from detcheck.store.results import Picture
 
 
 def change_pictures(

@@ -4,8 +4,8 @@ import html
 from typing import Any
 
 from detcheck.metrics.crowds.scores import CURVE_POINTS
-from detcheck.report.crowds import CrowdResult
 from detcheck.report.scores import points
+from detcheck.store.results import CrowdResult
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c564b", "#7f7f7f", "#7b3294")
 

@@ -7,7 +7,8 @@ import numpy as np
 from detcheck.data.columns import Floats
 from detcheck.data.images import ImageFile
 from detcheck.metrics.crowds.scores import CrowdRun
-from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, REGION, TRUTH, Layer, Picture, draw
+from detcheck.report.pictures import EACH_KIND, MISSED, NEW, OLD, REGION, TRUTH, Layer, draw
+from detcheck.store.results import Picture
 
 
 def crowd_pictures(run: CrowdRun, files: Sequence[ImageFile], candidates: Sequence[Floats] | None) -> Iterator[Picture]:

@@ -1,53 +1,25 @@
 """Miss rates and errors as people read them, in the gate and in the commands."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
-from detcheck.errors import DetcheckError
 from detcheck.metrics.bootstrap import Shift
 from detcheck.metrics.crowds.scores import CrowdRun
 from detcheck.metrics.crowds.subsets import SUBSETS
-from detcheck.metrics.crowds.sweep import Sensitivity
-from detcheck.report.accuracy import VISIBLE, span
-from detcheck.report.scores import points, signed, table
-from detcheck.verdict.crowds import MAX_BASELINE_MISS_RATE, CrowdJudgement
+from detcheck.report.scores import VISIBLE, points, signed, span, table
+from detcheck.store.checks import Check, Rule, Verdict
+from detcheck.store.results import CrowdResult
+from detcheck.verdict.budgets import CrowdBudgets
+from detcheck.verdict.crowds import MAX_MISS_RATE, firm_budgets
 
 UNITS = "Lower is better. missed_ is in % of its objects, false_ in 100 images, and rep_ in hundredths."
 
 
-@dataclass(frozen=True)
-class CrowdResult:
-    name: str  # of the class
-    scores: dict[str, float | None]
-    counts: dict[str, tuple[int, int]]  # errors, and the objects or images that they are out of
-    objects: dict[str, int]
-    curves: dict[str, list[float]]
-    shifts: dict[str, Shift]
-    baseline_curves: dict[str, list[float]]
-    sensitivity: Sensitivity | None = None
-
-    @classmethod
-    def of(
-        cls, run: CrowdRun, shifts: Mapping[str, Shift] | None = None, before: CrowdRun | None = None
-    ) -> "CrowdResult":
-        earlier = before.curves if before else {}
-        return cls(run.scenes.name, run.scores, run.counts, run.objects, run.curves, dict(shifts or {}), earlier)
-
-
-def headline(judgement: CrowdJudgement, shifts: Mapping[str, Shift]) -> Iterator[str]:
-    for name, budget in judgement.budgets.items():
-        shift, subject = shifts[name], f"The miss rate of `{name}`" if name in SUBSETS else f"`{name}`"
-        interval = "" if shift.low is None else f", 95% interval {span(shift)}"
-        yield (
-            f"{subject} {'rose' if (shift.delta or 0) > 0 else 'fell'} from {points(shift.before)} to "
-            f"{points(shift.after)} ({signed(shift.delta)} points{interval}); the budget is {budget:g}."
-        )
-
-
-def explanation(result: CrowdResult, now: CrowdRun, before: CrowdRun | None) -> Iterator[str]:
-    """Of a regression. With the earlier run at hand, it counts only what scores high enough for a miss rate to see."""
+def explanation(checks: Sequence[Check], result: CrowdResult, now: CrowdRun, before: CrowdRun | None) -> Iterator[str]:
+    """Explain a miss rate that regressed. With the earlier run, count only what scores high enough for it to see."""
+    if not any((check.rule, check.verdict) == (Rule.MISS_RATE, Verdict.REGRESSED) for check in checks):
+        return
     counts = now.counts if before is None else now.above(before.floor).counts
     if before is None:
         earlier = {
@@ -97,22 +69,14 @@ def explanation(result: CrowdResult, now: CrowdRun, before: CrowdRun | None) -> 
             yield f"Another NMS threshold would win most of it back: {there}."
 
 
-def weak_gates(run: CrowdRun, firm: Mapping[str, float]) -> Iterator[str]:
+def weak_gates(run: CrowdRun, budgets: CrowdBudgets) -> Iterator[str]:
+    firm = firm_budgets(budgets, run.scenes.headlines)
     for name, objects in run.objects.items():
-        if name in firm and (run.scores[name] or 0) > MAX_BASELINE_MISS_RATE:
+        if name in firm and (run.scores[name] or 0) > MAX_MISS_RATE:
             yield f"The miss rate of `{name}` is {points(run.scores[name])}, so its gate cannot fail."
         elif name in firm and objects * firm[name] < 100:
             worth = f"each of its {objects} objects is {100 / objects:.1f} points"
             yield f"`{name}` is too small for a budget of {firm[name]:g}: {worth}."
-
-
-def require_signal(run: CrowdRun, consequence: str) -> None:
-    name = run.scenes.headlines[0]
-    if (run.scores[name] or 0) > MAX_BASELINE_MISS_RATE:
-        raise DetcheckError(
-            f"The miss rate of `{name}` is {points(run.scores[name])}, so near 100 that a gate on it could never fail. "
-            f"{consequence}\nCheck that the boxes are of whole objects, and which class they have."
-        )
 
 
 def crowd_tables(title: str, result: CrowdResult) -> Iterator[Table]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from detcheck.report.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
+from detcheck.store.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult
 
 
 @dataclass
@@ -16,7 +16,6 @@ class Entry:
     accuracy: AccuracyResult | None = None  # perhaps borrowed
     own_accuracy: bool = False
     out_of_memory: bool = False
-    errors: frozenset[str] = frozenset()  # speed or accuracy
 
     @property
     def name(self) -> str:
@@ -45,7 +44,6 @@ def entries(results: Sequence[AnyResult]) -> list[Entry]:
         entry = found.setdefault(key, Entry(*key, each.untrained))
         if isinstance(each, ErrorResult):
             entry.out_of_memory |= each.out_of_memory
-            entry.errors |= {each.kind}
         elif isinstance(each, SpeedResult):
             entry.speed = each
         else:

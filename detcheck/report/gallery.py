@@ -1,12 +1,36 @@
-"""An accuracy case's pictures as files."""
+"""An accuracy case's pictures, and their files."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
+from detcheck.data.dataset import Dataset
+from detcheck.diagnose.accuracy import Scored
 from detcheck.files import write_output
+from detcheck.measure.candidates import Candidates
 from detcheck.measure.hardware import slug
+from detcheck.metrics.comparison import Comparison
 from detcheck.report import charts
-from detcheck.report.results import AccuracyResult
+from detcheck.report.change_pictures import change_pictures
+from detcheck.report.crowd_pictures import crowd_pictures
+from detcheck.store.results import AccuracyResult, Picture
+
+
+def pictures(
+    before: Scored | None,
+    compared: Scored,
+    comparison: Comparison | None,
+    now: Scored,
+    dataset: Dataset,
+    candidates: Candidates | None,
+) -> Iterator[Picture]:
+    """Draw the images that changed most, and then the crowds. `compared` may cover fewer images than `now`."""
+    if before and comparison:
+        by_record = dict(zip(dataset.truth.images, dataset.files, strict=True))
+        files = [by_record[image] for image in compared.boxes.matches.truth.images]
+        yield from change_pictures(before.boxes.matches, compared.boxes.matches, comparison.changed_images, files)
+    if now.crowds:
+        yield from crowd_pictures(now.crowds, dataset.files, candidates.best if candidates else None)
 
 
 def save_pictures(result: AccuracyResult, folder: Path) -> None:

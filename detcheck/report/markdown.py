@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from detcheck.report.results import label
-from detcheck.report.summary import Grid, Summary, gist
+from detcheck.report.summary import Grid, Summary
+from detcheck.store.results import label
 
 MOST_FAILURES = 20
 MOST_ROWS = 1000  # GitHub drops a summary of over 1 MiB
@@ -20,7 +20,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield from (f"> {_text(line)}" for line in summary.notices)
     for each in summary.failures[:MOST_FAILURES]:
         yield f"**{each.verdict}**: {_text(label(each))} on {_text(each.machine)}"
-        yield "\n".join(f"- {_text(line)}" for line in gist(each))
+        yield "\n".join(f"- {_text(line)}" for line in each.gist)
     for title, grid in [
         ("All verdicts", summary.verdicts()),
         *((f"Models on {each}", summary.models_on(each)) for each in summary.machines),

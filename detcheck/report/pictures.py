@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +23,6 @@ class Layer(NamedTuple):
     xywh: Floats
     colour: str
     width: int = 2
-
-
-@dataclass(frozen=True)
-class Picture:
-    kind: str  # why it was chosen
-    image: str
-    jpeg: bytes
 
 
 def draw(file: ImageFile, panels: Mapping[str, list[Layer]], focus: Floats | None = None) -> bytes:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.table import Table
 
-from detcheck.report.results import AnyResult, SpeedResult
 from detcheck.report.scores import number, table
+from detcheck.store.results import AnyResult, SpeedResult
 
 UNLIKE = 1.25  # in Asselin et al.'s timings on five GPUs, a model typically scales within 10% of the rest
 FEWEST_PEERS = 3

@@ -1,10 +1,16 @@
 """Scores and tables as people see them. Kept light, because the command line imports it."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from detcheck.metrics.bootstrap import Shift
+
+VISIBLE = 5e-5  # the least change that shows in two decimals of a point
 
 
 def points(fraction: float | None) -> str:
@@ -13,6 +19,14 @@ def points(fraction: float | None) -> str:
 
 def signed(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:+z.2f}"
+
+
+def span(shift: "Shift") -> str:
+    return "-" if shift.low is None else f"{signed(shift.low)} to {signed(shift.high)}"
+
+
+def causes(found: Sequence[str]) -> list[str]:
+    return [f"Likely cause: {cause}" for cause in found]
 
 
 def number(value: float | None) -> str:

@@ -8,22 +8,20 @@ import msgspec
 
 from detcheck.report.entries import Entry
 from detcheck.report.summary import Summary
+from detcheck.suite.model import KINDS
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def spreadsheet(summary: Summary) -> str:
-    verdicts = {
-        (each.machine, each.model, each.batch_size, each.kind): each.verdict for each in reversed(summary.results)
-    }
-    rows = [
-        _row(each)
-        | {
-            f"{kind}_verdict": verdicts.get((each.machine, each.model, each.batch_size, kind))
-            for kind in ("speed", "accuracy")
-        }
-        for each in summary.entries
-    ]
+    results = {(each.machine, each.model, each.batch_size, each.kind): each for each in reversed(summary.results)}
+    rows = []
+    for entry in summary.entries:
+        rows.append(row := _row(entry))
+        for kind in KINDS:
+            if result := results.get((entry.machine, entry.model, entry.batch_size, kind)):
+                row[f"{kind}_verdict"] = result.verdict
+                row |= {f"{kind}_accepted_because": result.reason} if result.reason else {}
     columns = list(dict.fromkeys(key for row in rows for key in row))
     lines: list[Sequence[object]] = [columns, *([row.get(key) for key in columns] for row in rows)]
     csv.writer(buffer := io.StringIO()).writerows(map(_inert, line) for line in lines)

@@ -1,32 +1,23 @@
 """What every form of the report says: the verdicts first, and then the models on each machine."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from detcheck.report import notices
 from detcheck.report.entries import Entry, entries
-from detcheck.report.explain import WHAT_CHANGED
-from detcheck.report.notices import notices
-from detcheck.report.results import AnyResult
-from detcheck.report.run import Run, results_of
 from detcheck.report.scores import number, points
 from detcheck.report.terminal import verdict_row
+from detcheck.store.checks import Rule
+from detcheck.store.results import AnyResult
+from detcheck.store.run import Run, results_of
 from detcheck.text import counted, listing
-from detcheck.verdict import Verdict
+from detcheck.verdict import runs
+from detcheck.verdict.checks import ORDER, is_green
 
-URGENCY = (
-    Verdict.REGRESSED,
-    Verdict.ERROR,
-    Verdict.NOT_COMPARABLE,
-    Verdict.INCONCLUSIVE,
-    Verdict.NO_BASELINE,
-    Verdict.IMPROVED,
-)
 AP_COLUMNS = ("mAP", "AP50", "AP75", "APs", "APm", "APl")
-LEADING_LINES, LEADING_CHANGES = 3, 4
 
 
 class Grid(NamedTuple):
@@ -41,7 +32,7 @@ class Summary:
     @cached_property
     def results(self) -> list[AnyResult]:
         """The most urgent first."""
-        return sorted(results_of(self.runs), key=lambda each: (*URGENCY, each.verdict).index(each.verdict))
+        return sorted(results_of(self.runs), key=lambda each: -ORDER.index(each.verdict))
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -49,7 +40,7 @@ class Summary:
 
     @property
     def failures(self) -> list[AnyResult]:
-        return [each for each in self.results if not each.is_green]
+        return [each for each in self.results if not is_green(each.verdict)]
 
     @property
     def machines(self) -> list[str]:
@@ -70,57 +61,19 @@ class Summary:
     def tally(self) -> dict[str, int]:
         return Counter(each.verdict for each in self.results)
 
-    @property
+    @cached_property
     def faults(self) -> list[str]:
-        """Of the runs, that no case shows."""
-        lines = []
-        for run in self.runs:
-            if not run.results:
-                lines.append("A run has no cases.")
-            elif run.status is None:
-                lines.append("A run did not reach its end.")
-            elif run.status and all(each.is_green for each in run.results):
-                lines.append(f"pytest exited with status {run.status}, because of another test or assertion.")
-        return list(dict.fromkeys(lines))
-
-    @property
-    def gaps(self) -> list[str]:
-        """The suite's cases that no run on their machine selected."""
-        ran = {(each.machine, f"{each.kind} {each.case}") for each in self.results}
-        missing = (
-            name
-            for run in self.runs
-            for name in run.left_out
-            if not any((each.machine, name) in ran for each in run.results)
-        )
-        return list(dict.fromkeys(missing))
+        return list(notices.faults(runs.faults(self.runs)))
 
     @property
     def notices(self) -> list[str]:
-        gaps = [f"Not selected: {listing(self.gaps, 4)}."] if self.gaps else []
-        return list(dict.fromkeys([*self.faults, *(line for run in self.runs for line in notices(run)), *gaps]))
+        own = (line for run in self.runs for line in (*notices.references(run), *notices.notices(run)))
+        gaps = [f"Not selected: {listing(names, 4)}."] if (names := runs.gaps(self.runs)) else []
+        return list(dict.fromkeys([*self.faults, *own, *gaps]))
 
     @property
     def origins(self) -> list[str]:
-        def origin(run: Run) -> str:
-            commit, _, edited = (run.commit or "").partition("+")
-            against = f"against {run.reference}" if run.reference else "against stored baselines"
-            return (
-                ", ".join(
-                    filter(
-                        None,
-                        [
-                            run.started,
-                            commit and f"commit {commit}" + " with uncommitted changes" * bool(edited),
-                            against,
-                        ],
-                    )
-                )
-                if run.started
-                else "stored baselines"
-            )
-
-        return list(dict.fromkeys(map(origin, self.runs)))
+        return list(dict.fromkeys(map(_origin, self.runs)))
 
     def verdicts(self) -> Grid:
         rows = [[*verdict_row(each), each.machine] for each in self.results]
@@ -157,13 +110,21 @@ class Summary:
         return Grid(["model", "mAP", "MiB", *(f"{machine}: ms / images a second" for machine in self.machines)], rows)
 
 
-def gist(result: AnyResult) -> Iterator[str]:
-    """The few lines of an explanation that give the finding and its cause."""
-    lines = [line for each in result.explanation for line in each.splitlines()]
-    end = lines.index(WHAT_CHANGED) if WHAT_CHANGED in lines else len(lines)
-    yield from [line for line in lines[:end] if not line.startswith(" ")][:LEADING_LINES]
-    if changes := [line.strip() for line in itertools.takewhile(lambda line: line.startswith(" "), lines[end + 1 :])]:
-        yield f"{WHAT_CHANGED} {listing(changes, LEADING_CHANGES)}"
+def _origin(run: Run) -> str:
+    """Say when a run was made, of what, and against what."""
+    if not run.started:
+        return "stored baselines"
+    commit, _, edited = (run.commit or "").partition("+")
+    against = f"against {run.reference or 'stored baselines'}"
+    # A case that met a baseline was not compared with the revision.
+    apart = sum(bool(each.replaces) or any(check.rule == Rule.NEW for check in each.checks) for each in run.results)
+    if run.reference and apart:
+        everything = apart == len(run.results)
+        against = (
+            f"not compared with {run.reference}" if everything else f"{against}, except {counted(apart, 'new case')}"
+        )
+    code = commit and f"commit {commit}{' with uncommitted changes' if edited else ''}"
+    return ", ".join(filter(None, [run.started, code, against]))
 
 
 def _times(entry: Entry | None) -> list[str]:

@@ -7,15 +7,15 @@ from rich.table import Table
 from rich.text import Text
 
 from detcheck.measure.figures import SpeedFigures
-from detcheck.report.accuracy import VISIBLE, span
 from detcheck.report.crowds import crowd_tables
 from detcheck.report.notices import adoption, notices
 from detcheck.report.ratios import new_hardware_tables
-from detcheck.report.results import AccuracyResult, AnyResult, SpeedResult, label
-from detcheck.report.run import Run
-from detcheck.report.scores import number, points, signed, table
+from detcheck.report.scores import VISIBLE, number, points, signed, span, table
 from detcheck.report.variants import variants_table
-from detcheck.verdict.change import Change
+from detcheck.store.checks import Change, Rule
+from detcheck.store.results import AccuracyResult, AnyResult, SpeedResult, label
+from detcheck.store.run import Run
+from detcheck.verdict.checks import is_green, passes
 
 NOTABLE_MACHINE_CHANGE = 0.02
 NUMBERS_WIDTH = 120  # of the widest table, beside its names
@@ -50,7 +50,7 @@ def _parts(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
         yield from crowd_tables(f"Crowds, {each.shown_name}", each.crowds) if each.crowds else ()
     yield from variants_table(results)
     # A failure has explained itself above.
-    notes = [f"{label(each)}: {line}" for each in results if each.is_green for line in each.explanation]
+    notes = [f"{label(each)}: {line}" for each in results if is_green(each.verdict) for line in each.explanation]
     notes += _batch_dependence(scored)
     if notes:
         yield Text("\n".join(notes))
@@ -145,10 +145,15 @@ def verdict_row(result: AnyResult) -> list[str]:
             if abs(machine) >= NOTABLE_MACHINE_CHANGE:
                 change += f", machine {machine:+.0%}" + " left in" * (not result.change.corrected)
     elif isinstance(result, AccuracyResult):
-        now = f"{points(result.scores['mAP'])} mAP"
+        # Where the data has changed, the two sides were compared on the images that both have.
+        own = (check for check in result.checks if not (check.parent or check.scored_as_revision))
+        compared = next(
+            (check.now for check in own if (check.rule, check.name) == (Rule.MAP, "mAP")), result.scores["mAP"]
+        )
+        now = f"{points(compared)} mAP"
         if result.baseline_map is not None:
             baseline = f"{points(result.baseline_map)} mAP"
-            change = signed((result.scores["mAP"] or 0) - result.baseline_map)
+            change = signed((compared or 0) - result.baseline_map)
             change += f" ({span(result.comparison.summary['mAP'])})" if result.comparison else ""
     elif result.out_of_memory:
         now = "out of memory"
@@ -156,5 +161,5 @@ def verdict_row(result: AnyResult) -> list[str]:
 
 
 def _coloured(result: AnyResult) -> list[str | Text]:
-    colour = "green" if result.verdict.passes else "yellow" if result.is_green else "red"
+    colour = "green" if passes(result.verdict) else "yellow" if is_green(result.verdict) else "red"
     return [*verdict_row(result)[:-1], Text(result.verdict, colour)]

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
-from detcheck.report.results import AccuracyResult, AnyResult, ParentSpeed, SpeedResult
 from detcheck.report.scores import number, points, signed, table
-from detcheck.verdict.parent import ParentBudgets
+from detcheck.store.results import AccuracyResult, AnyResult, ParentSpeed, SpeedResult
 
 HEADERS = ("case", "parent", "images", "mAP", "change", "kept", "mask mAP", "ms", "speed-up", "MiB")
 
@@ -23,7 +22,7 @@ def variants_table(results: Sequence[AnyResult]) -> Iterator[Table]:
         if isinstance(each, AccuracyResult) and (scored := each.parent):
             own = each.scores["mAP"] or 0
             row |= {"images": str(each.images), "mAP": f"{points(scored.mAP)} -> {points(own)}"}
-            row |= {"change": signed(own - scored.mAP), "kept": f"{own / scored.mAP:.1%}"}
+            row |= {"change": signed(own - scored.mAP), "kept": f"{own / scored.mAP:.1%}" if scored.mAP else "-"}
             if scored.mask_map is not None:
                 row["mask mAP"] = f"{points(scored.mask_map)} -> {points((each.mask_scores or {}).get('mAP'))}"
     if rows:
@@ -33,12 +32,3 @@ def variants_table(results: Sequence[AnyResult]) -> Iterator[Table]:
 
 def speedup(timed: ParentSpeed) -> str:
     return f"{timed.speedup:.2f}x ({timed.low:.2f} to {timed.high:.2f})"
-
-
-def lost_accuracy(metric: str, parent: str, before: float, now: float, budgets: ParentBudgets) -> str:
-    limits = [f"a drop of {budgets.max_drop:g}"] if budgets.max_drop is not None else []
-    limits += [f"{100 * budgets.min_share:g}% kept"] if budgets.min_share is not None else []
-    return (
-        f"Against its parent {parent}, {metric} fell from {points(before)} to {points(now)} "
-        f"({signed(now - before)} points, {now / before:.1%} kept); the budget is {' and '.join(limits)}."
-    )

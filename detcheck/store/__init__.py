@@ -1,1 +1,1 @@
-"""Baseline files: their format, and atomic reads and writes."""
+"""The formats of baselines, runs and accepted losses, and their atomic reads and writes."""

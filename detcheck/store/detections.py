@@ -1,6 +1,7 @@
 """The compressed detections that lie beside an accuracy baseline. A gate works without them."""
 
 import io
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detcheck.data.classes import ClassNames
-from detcheck.data.columns import Detections, Reported, Truth
+from detcheck.data.columns import Detections, Indices, Reported
 from detcheck.data.dataset import Dataset
 from detcheck.files import digest, read_bytes
 
@@ -17,16 +18,45 @@ PATTERN = "detections-*.npz"
 
 
 @dataclass(frozen=True)
-class Stored:
+class Kept:
     columns: Mapping[str, Any]
 
-    def detections(self, truth: Truth) -> Detections:
-        """On the same images. The classes may have been numbered anew since."""
+    def on_common_images(self, dataset: Dataset) -> tuple[Indices, Detections]:
+        """Return the data set's images that these detections were made on, and the detections, numbered among them.
+
+        Images are recognised by their bytes, and classes by their names.
+        """
         image, label = (self.columns[name].astype(np.int64) for name in ("image", "label"))
         xywh, score = (self.columns[name].astype(np.float64) for name in ("xywh", "score"))
-        classes, names = self.columns["classes"].tolist(), ClassNames(truth)
-        meaning = {str(each): found for each in np.unique(label) if (found := names.find(classes[each])) is not None}
-        return Reported(Detections(image, label, xywh, score), range(len(classes)), meaning).joined()
+        places = self._places_in(dataset)
+        common = np.array(sorted(places.values()), np.int64)
+        renumbered = np.zeros(self.images, np.int64)
+        renumbered[list(places)] = np.searchsorted(common, list(places.values()))
+        found = Detections(renumbered[image], label, xywh, score).take(np.isin(image, list(places)))
+        found = found.take(np.argsort(found.image, kind="stable"))
+        classes, names = self.columns["classes"].tolist(), ClassNames(dataset.truth)
+        meaning = {str(own): known for own in np.unique(label) if (known := names.find(classes[own])) is not None}
+        return common, Reported(found, range(len(classes)), meaning).joined()
+
+    @property
+    def images(self) -> int:
+        return len(self.columns["image_names"])
+
+    def _places_in(self, dataset: Dataset) -> dict[int, int]:
+        """Pair each stored image with one of the same bytes. Among copies, one of the same name comes first."""
+        stored = list(zip(self.columns["image_digests"].tolist(), self.columns["image_names"].tolist(), strict=True))
+        present = list(zip(dataset.image_digests, (image.name for image in dataset.truth.images), strict=True))
+        places: dict[int, int] = {}
+        for parts in (2, 1):
+            waiting: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
+            taken = set(places.values())
+            for place, key in enumerate(present):
+                if place not in taken:
+                    waiting[key[:parts]].append(place)
+            for position, key in enumerate(stored):
+                if position not in places and waiting[key[:parts]]:
+                    places[position] = waiting[key[:parts]].popleft()
+        return places
 
     def changes_in_data(self, dataset: Dataset) -> dict[str, list[str]]:
         """The names of the images that differ from those the detections were made on, by kind of difference."""
@@ -65,9 +95,13 @@ def pack(detections: Detections, dataset: Dataset) -> bytes:
     return buffer.getvalue()
 
 
-def load(path: Path) -> Stored | None:
-    """None for a file that is absent or not as it was saved, such as a Git LFS pointer."""
-    if not path.is_file() or file_name(content := read_bytes(path)) != path.name:
+def is_intact(path: Path) -> bool:
+    """Say whether a file is there as it was saved, and not, say, as a Git LFS pointer."""
+    return path.is_file() and file_name(read_bytes(path)) == path.name
+
+
+def load(path: Path) -> Kept | None:
+    if not is_intact(path):
         return None
-    with np.load(io.BytesIO(content)) as stored:
-        return Stored(dict(stored))
+    with np.load(path) as stored:
+        return Kept(dict(stored))

@@ -1,5 +1,6 @@
 """One model of a suite, and every key that it may have."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,9 +9,17 @@ import msgspec
 from msgspec import Meta
 
 from detcheck.data.coco_classes import NUMBERINGS
-from detcheck.limits import DEFAULT_MAP_DROP, DEFAULT_MISS_RATE_RISE, DEFAULT_SLOWDOWN, MAX_BOXES_AN_IMAGE
+from detcheck.limits import (
+    DEFAULT_CLASS_DROP,
+    DEFAULT_MAP_DROP,
+    DEFAULT_SLOWDOWN,
+    MAX_BOXES_AN_IMAGE,
+)
 
 FACTORY_KEYS = ("weights", "precision", "input_size", "score_threshold", "nms_threshold", "top_k")
+KINDS = ("speed", "accuracy")  # of cases
+PATH_KEYS = ("data", "weights", "calibration_data", "files", "shared_files")
+OF_THE_GATE = r"(max|min)_(?!detections).*|.*batch_sizes|parent|published_.*|expect_.*|time_budget|hang_timeout"
 NAME = r"\w([\w.+-]{0,78}[\w+-])?"  # of a model, and so of its folder of baselines
 NMS_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 
@@ -40,6 +49,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     max_slowdown: Share = DEFAULT_SLOWDOWN
     max_map_drop: Points = DEFAULT_MAP_DROP
+    max_class_drop: Fraction = DEFAULT_CLASS_DROP
     max_total_slowdown: Ratio | None = None
     max_total_map_drop: Points | None = None
     max_p95_slowdown: Share | None = None
@@ -90,10 +100,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     hang_timeout: Seconds = 60
 
     @property
-    def miss_rate_budget(self) -> float:
-        return DEFAULT_MISS_RATE_RISE if self.max_miss_rate_rise is None else self.max_miss_rate_rise
-
-    @property
     def gates_crowds(self) -> bool:
         keys = (
             self.crowd_class,
@@ -139,16 +145,35 @@ class Model:
         source = () if self.local_source is None else (self.local_source,)
         return tuple(dict.fromkeys(source + weights + self.settings.files + self.settings.shared_files))
 
-    @property
-    def accuracy_batch_sizes(self) -> tuple[int, ...]:
+    def batch_sizes(self, kind: str) -> tuple[int, ...]:
+        """Return those of its "speed" or its "accuracy" cases."""
+        if kind == "speed":
+            return self.settings.batch_sizes
         chosen = self.settings.accuracy_batch_sizes
         return () if self.untrained else self.settings.batch_sizes if chosen is None else chosen
 
     @property
     def cases(self) -> list[str]:
         """As their baselines are named."""
-        sizes = {"speed": self.settings.batch_sizes, "accuracy": self.accuracy_batch_sizes}
-        return [f"{kind}-b{size}" for kind in sizes for size in sizes[kind]]
+        return [f"{kind}-b{size}" for kind in KINDS for size in self.batch_sizes(kind)]
+
+    @property
+    def behaviour(self) -> dict[str, Any]:
+        """The keys that decide what the model does, where they are not at their defaults."""
+        keys, defaults = (msgspec.structs.asdict(settings) for settings in (self.settings, Settings(source="")))
+        chosen = {key: value for key, value in keys.items() if value != defaults[key]}
+        return {key: value for key, value in chosen.items() if not re.fullmatch(OF_THE_GATE, key)}
+
+    def runs_like(self, other: "Model") -> bool:
+        """Say whether two entries describe one model on the same data, whatever their names, folders and budgets."""
+        first, second = (
+            {key: model._resolved(value) if key in PATH_KEYS else value for key, value in model.behaviour.items()}
+            for model in (self, other)
+        )
+        return first == second
+
+    def _resolved(self, written: str | tuple[str, ...]) -> list[Path]:
+        return [self.path(path).resolve() for path in ((written,) if isinstance(written, str) else written)]
 
     @property
     def factory_options(self) -> dict[str, Any]:

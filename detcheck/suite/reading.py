@@ -29,8 +29,13 @@ Table = dict[str, Any]
 
 
 def load_suite(path: Path) -> dict[str, Model]:
+    return parse_suite(read_bytes(path), path)
+
+
+def parse_suite(content: bytes, path: Path) -> dict[str, Model]:
+    """Return the models of a suite that lies, or once lay, at `path`."""
     try:
-        shared = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
+        shared = tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise DetcheckError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     _refuse_unknown_keys(path, "at the top", shared, (*KEYS, "models"))
@@ -72,7 +77,7 @@ def _model(path: Path, name: str, keys: Table, own: Table) -> Model:
     try:
         model = Model(name, msgspec.convert(keys, Settings), path.parent)
     except msgspec.ValidationError as error:
-        hints = {"slowdown|growth": " (0.05 means 5%)", "share": " (0.99 means 99%)"}
+        hints = {"slowdown|growth|class_drop": " (0.05 means 5%)", "share": " (0.99 means 99%)"}
         hint = "".join(text for pattern, text in hints.items() if re.search(pattern, str(error)))
         raise _fault(path, name, f"{str(error).replace('$.', '')}{hint}.") from None
     for problem in _contradictions(model, own):
@@ -92,7 +97,7 @@ def _contradictions(model: Model, table: Table) -> Iterator[str]:
             yield f"the batch sizes {list(sizes)} repeat."
     if settings.parent is None:
         yield from (f"`{key}` needs a `parent`." for key in PARENT_BUDGETS if key in table)
-    if not model.accuracy_batch_sizes:
+    if not model.batch_sizes("accuracy"):
         yield from (
             f"`{key}` would never be judged, since this model is only timed."
             for key in PARENT_BUDGETS

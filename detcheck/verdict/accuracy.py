@@ -1,51 +1,156 @@
-"""The accuracy verdict. The data is fixed, so it needs no statistics."""
+"""The checks of average precision: of boxes and of masks, overall and class by class."""
 
-from collections.abc import Mapping
+import math
+import statistics
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from detcheck.metrics.scores import Scores
-from detcheck.verdict import Verdict
+from detcheck.store.baselines import AccuracyBaseline
+from detcheck.store.checks import Check, Rule, Verdict
+from detcheck.verdict import crowds
+from detcheck.verdict.checks import ROUNDING, differences, judge_points, same_digests
+from detcheck.verdict.reference import Reference
 
-ROUNDING = 1e-9
-MIN_BASELINE_MAP = 0.01  # a gate on less than one point could never fail
-MIN_COLLAPSE_OBJECTS = 10
-COLLAPSE_SHARE = 0.5  # of a class's AP
-MIN_COLLAPSE_AP = 0.01
-RECALL_STEP = 0.01  # COCO reads precision this far apart, which can add as much to one object's worth
-
-
-class Judgement(NamedTuple):
-    verdict: Verdict
-    collapsed: list[str]
+MIN_MAP = 0.01  # a gate on less than one point could never fail
+# The class rule's constants. benchmarks/self/class_rule.py measures how often it fires on harmless changes.
+MIN_CLASS_OBJECTS = 10
+STANDARD_ERRORS = 2
+WORKING_AP = 0.1  # a class that had this much may not fall to zero, however few its objects
 
 
-def judge_accuracy(before: Scores, now: Scores, objects: Mapping[str, int], max_drop_points: float) -> Judgement:
-    collapsed = collapsed_classes(before, now, objects)
-    return Judgement(Verdict.REGRESSED if collapsed else judge_map(before.mAP, now.mAP, max_drop_points), collapsed)
+def checks(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Iterator[Check]:
+    before = reference.measurement
+    if reference.parent is None:  # a variant's own reference reports these
+        yield from _usable(reference, now)
+    if before is None:
+        return
+    fields = tuple(differences(before.protocol, now.protocol))
+    if fields and not same_digests((before.protocol, before.protocol_by_name), (now.protocol, now.protocol_by_name)):
+        yield other_protocol(before, now, fields)
+        return
+    yield from _precision("", before, now, (before.as_scores(), now.as_scores()), reference)
+    yield from _masks(before, now, reference)
+    if before.crowds and now.crowds:
+        yield from crowds.compared(before.crowds, now.crowds, reference)
+    elif before.crowds or now.crowds:
+        yield Check(
+            Rule.MISS_RATES_OFF if before.crowds else Rule.MISS_RATES_UNGATED, "miss rates", Verdict.NOT_COMPARABLE
+        )
 
 
-def collapsed_classes(before: Scores, now: Scores, objects: Mapping[str, int]) -> list[str]:
-    return [name for name, count in objects.items() if _collapsed(before, now, name, count)]
+def other_protocol(before: AccuracyBaseline, now: AccuracyBaseline, fields: tuple[str, ...]) -> Check:
+    return Check(Rule.PROTOCOL, "mAP", Verdict.NOT_COMPARABLE, before.scores["mAP"], now.scores["mAP"], subjects=fields)
 
 
-def judge_map(before: float, now: float, max_drop_points: float) -> Verdict:
-    change = 100 * (now - before)
-    if abs(change) <= max_drop_points + ROUNDING:
-        return Verdict.PASS
-    return Verdict.IMPROVED if change > 0 else Verdict.REGRESSED
+def beyond_chance(higher: float, lower: float, objects: int) -> bool:
+    """Say whether two APs of a class differ by more than its few objects can explain.
+
+    Each AP is taken as a share of those objects, with a share's standard error.
+    """
+    variance = (higher * (1 - higher) + lower * (1 - lower)) / max(objects, 1)
+    return higher - lower > STANDARD_ERRORS * math.sqrt(variance) or (lower == 0 and higher >= WORKING_AP - ROUNDING)
 
 
-def dearest_object(scores: Scores, objects: Mapping[str, int]) -> tuple[float, str]:
-    """About the most mAP that missing one more object can cost, and that object's class."""
-    scored = {name: ap for name, ap in scores.ap_by_class.items() if ap is not None}
-    return max((min(ap, 1 / objects[name]) / len(scored), name) for name, ap in scored.items())
+def _usable(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Iterator[Check]:
+    for name, scored in (("mAP", now), ("mask mAP", now.masks)):
+        if scored and (value := scored.as_scores().mAP) < MIN_MAP:
+            yield Check(Rule.NEAR_ZERO, name, Verdict.ERROR, now=value)
+    if now.crowds:
+        yield from crowds.usable(now.crowds, reference.budgets, now.as_scores().mAP)
 
 
-def _collapsed(before: Scores, now: Scores, name: str, objects: int) -> bool:
-    """Rounding can lose one object or swap two ranks, and neither costs more than one object's share."""
-    old = before.ap_by_class.get(name) or 0
-    lost = old - (now.ap_by_class.get(name) or 0)
-    if objects < MIN_COLLAPSE_OBJECTS or lost < max(COLLAPSE_SHARE * old, MIN_COLLAPSE_AP):
-        return False
-    recall_lost = (before.recall_by_class.get(name) or 0) - (now.recall_by_class.get(name) or 0)
-    return lost > 1 / objects + RECALL_STEP or recall_lost > 1 / objects + ROUNDING
+def _masks(before: AccuracyBaseline, now: AccuracyBaseline, reference: Reference[AccuracyBaseline]) -> Iterator[Check]:
+    old, new = before.masks, now.masks
+    if not old:
+        if new and reference.parent is None:
+            yield Check(Rule.MASKS_UNGATED, "masks", Verdict.PASS)
+    elif now.no_masks == "switched off":
+        yield Check(Rule.MASKS_OFF, "masks", Verdict.NOT_COMPARABLE)
+    elif not (new or now.no_masks):
+        yield Check(Rule.MASKS_GONE, "masks", Verdict.REGRESSED, old.scores["mAP"])
+    elif new and same_digests((old.outlines, old.outlines_by_name), (new.outlines, new.outlines_by_name)):
+        yield from _precision("mask ", before, now, (old.as_scores(), new.as_scores()), reference)
+    else:
+        yield Check(Rule.OTHER_OUTLINES, "masks", Verdict.NOT_COMPARABLE)
+
+
+class _Class(NamedTuple):
+    """One class on both sides."""
+
+    name: str
+    objects: int
+    old: float  # AP
+    new: float
+    found_before: int  # objects, at the lowest IoU threshold
+    detected_before: bool  # whether there was any detection of it, right or wrong
+    detected_now: bool
+
+    @property
+    def loss_is_clear(self) -> bool:
+        removed = not self.detected_now and self.found_before > 1 and self.old >= MIN_MAP
+        return self.objects >= MIN_CLASS_OBJECTS and (removed or beyond_chance(self.old, self.new, self.objects))
+
+    @property
+    def started_working(self) -> bool:
+        """Such a class's gain must not pay for a loss in the others."""
+        from_nothing = self.old == 0 and (self.objects >= MIN_CLASS_OBJECTS or not self.detected_before)
+        return self.new > 2 * self.old and (from_nothing or beyond_chance(self.new, self.old, self.objects))
+
+
+def _precision(
+    prefix: str,
+    before: AccuracyBaseline,
+    now: AccuracyBaseline,
+    scores: tuple[Scores, Scores],
+    reference: Reference[AccuracyBaseline],
+) -> Iterator[Check]:
+    """Check the boxes' or the masks' `scores`, before and now."""
+    name, (old, new) = f"{prefix}mAP", scores
+    if reference.parent and old.mAP < MIN_MAP:
+        yield Check(Rule.PARENT_NEAR_ZERO, name, Verdict.ERROR, old.mAP)
+        return
+    yield (overall := _mean(Rule.MAP, name, old.mAP, new.mAP, reference))
+    classes = list(_classes(before, now, old, new))
+    for each in classes:
+        yield from _collapse(f"{prefix}AP of {each.name}", each, reference)
+    started = tuple(each.name for each in classes if each.started_working)
+    others = [(each.old, each.new) for each in classes if not each.started_working]
+    if started and others and overall.verdict != Verdict.REGRESSED:
+        old_mean, new_mean = map(statistics.fmean, zip(*others, strict=True))
+        rest = _mean(Rule.MAP_OF_OTHER_CLASSES, f"{name} of the other classes", old_mean, new_mean, reference, started)
+        if rest.verdict == Verdict.REGRESSED:
+            yield rest
+
+
+def _classes(before: AccuracyBaseline, now: AccuracyBaseline, old: Scores, new: Scores) -> Iterator[_Class]:
+    counts = now.objects_by_class or before.objects_by_class or {}
+    undetected = [set(side.undetected_classes or ()) for side in (before, now)]
+    for name, ap in old.ap_by_class.items():
+        if ap is not None:
+            objects = counts.get(name, 0)
+            found = round(objects * (old.recall_by_class.get(name) or 0))
+            yield _Class(
+                name, objects, ap, new.ap_by_class.get(name) or 0, found, *(name not in side for side in undetected)
+            )
+
+
+def _mean(
+    rule: Rule, name: str, old: float, new: float, reference: Reference[AccuracyBaseline], without: tuple[str, ...] = ()
+) -> Check:
+    budget = reference.budgets.drop_from_parent(old) if reference.parent else reference.budgets.max_map_drop
+    assert budget is not None
+    loss = 100 * (old - new)
+    return Check(rule, name, judge_points(loss, budget), old, new, loss, budget=budget, subjects=without)
+
+
+def _collapse(name: str, scored: _Class, reference: Reference[AccuracyBaseline]) -> Iterator[Check]:
+    share, old, new = reference.budgets.max_class_drop, scored.old, scored.new
+    assert share is not None
+    loss, budget = 100 * (old - new), 100 * share * old
+    if reference.parent:  # a variant may also lose what its budget allows of the rest
+        budget += reference.budgets.drop_from_parent((1 - share) * old)
+    if loss > budget + ROUNDING and scored.loss_is_clear:
+        yield Check(
+            Rule.CLASS_AP, name, Verdict.REGRESSED, old, new, loss, None, None, budget, scored.objects, (scored.name,)
+        )

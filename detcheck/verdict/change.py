@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from detcheck.data.columns import Floats
 from detcheck.measure.speed import Trial
+from detcheck.store.checks import Change
 
 Statistic = Literal["mean", "p95"]
 
@@ -24,18 +25,6 @@ LOAD_ERROR = 0.1  # what the control may miss, for each share of the time that o
 SLOPE_STIFFNESS = 0.03  # how much the control must have varied before the data overrule the assumed slope
 SLOPE_ERROR = 0.08
 MAX_SLOPE = 1.5
-
-
-@dataclass(frozen=True)
-class Change:
-    """Shares of the reference's time: 0.05 is 5% slower."""
-
-    estimate: float
-    low: float
-    high: float
-    machine: float | None = None  # the control's own change, where there is one
-    corrected: bool = True  # whether that was taken out
-    leeway: float = 0.0  # what other programs could explain: the extra share of the time that they took
 
 
 class _Mean(NamedTuple):
@@ -56,19 +45,28 @@ def stored_change(stored: Sequence[Trial], now: Sequence[Trial], statistic: Stat
     """Against stored times. `corrected` lets the control take the machine's part out of the change."""
     machine = float(_log_control(now).mean() - _log_control(stored).mean())
     load = float(np.mean([each.lost_share for each in now]) - np.mean([each.lost_share for each in stored]))
+    # A model that waits is hardly slowed by other programs, once its time in their queue is left out.
+    computing = float(np.median([each.cpu_share for each in stored]))
 
     def at(slope: float) -> Change:
         before, after = (_corrected_mean(each, statistic, slope) for each in (stored, now))
         doubt = (SLOPE_ERROR * slope * machine) ** 2 + (LOAD_ERROR * load) ** 2
         change = _change(after.value - before.value, [before, after], doubt, math.expm1(machine))
-        return replace(change, leeway=max(load, 0))
+        return replace(change, leeway=max(load, 0), hidden=max(-load, 0) * computing)
 
     fitted = at(_slope(stored, now))
     if corrected:
         return fitted
     # The control excuses nothing here, but a faster one still means that slower code cannot be ruled out.
     raw = at(0.0)
-    return replace(raw, high=max(raw.high, fitted.high), corrected=False)
+    hidden = raw.hidden + max(fitted.estimate - raw.estimate, 0)
+    return replace(raw, high=max(raw.high, fitted.high), corrected=False, hidden=hidden)
+
+
+def scaled(change: Change, factor: float) -> Change:
+    """Return the change that the model would show if its times were multiplied by `factor`."""
+    estimate, low, high = ((1 + share) * factor - 1 for share in (change.estimate, change.low, change.high))
+    return replace(change, estimate=estimate, low=low, high=high)
 
 
 def baseline_error(trials: Sequence[Trial]) -> float:

@@ -1,16 +1,17 @@
 """When to stop measuring, and what the evidence then says."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from detcheck.measure.speed import Trial
-from detcheck.verdict import Verdict
-from detcheck.verdict.change import Change, Statistic, baseline_error
+from detcheck.store.baselines import MIN_TRIALS
+from detcheck.store.checks import Change, Verdict
+from detcheck.verdict.change import Statistic, baseline_error
 
 # The evidence is judged only at these counts, and once more when time runs out. Ten looks at 99.5% each keep
 # either end of the interval right at least 95% of the time, however the run stops.
-LOOKS = (4, 6, 9, 13, 19, 28, 42, 63, 95)
+LOOKS = (MIN_TRIALS, 6, 9, 13, 19, 28, 42, 63, 95)
 FIRST_STORED_LOOK = 9  # the control misses some moods of a host, which only a longer run outlasts
 FIRST_RESTART = 13  # from this look on, an unclear case goes on with fresh imports
 SUSPICION = 0.5  # of the tolerance
@@ -34,38 +35,36 @@ class Evidence(Protocol):
 class Decision:
     verdict: Verdict
     changes: dict[Statistic, Change]  # empty if too few trials were undisturbed
+    trials: Sequence[Trial]  # those that the verdict rests on
 
 
 def judge_change(change: Change, tolerance: float) -> Verdict:
-    """Decide once "unchanged" or "twice the tolerance slower" is ruled out."""
-    if change.low <= 0 and change.high >= 2 * tolerance:
-        return Verdict.INCONCLUSIVE
+    """Blame the code once "unchanged" is ruled out, and clear it once "twice the tolerance slower" is."""
+    doubled = 2 * tolerance
     if change.estimate > tolerance:
-        return Verdict.REGRESSED if change.estimate - change.leeway > tolerance else Verdict.INCONCLUSIVE
-    return Verdict.IMPROVED if change.estimate < -tolerance and change.high < 0 else Verdict.PASS
-
-
-def judge(trials: Sequence[Trial], compare: Compare, tolerances: Mapping[Statistic, float]) -> Decision:
-    if len(trials) < LOOKS[0]:
-        return Decision(Verdict.INCONCLUSIVE, {})
-    changes = {statistic: compare(trials, statistic) for statistic in tolerances}
-    verdicts = {statistic: judge_change(changes[statistic], tolerances[statistic]) for statistic in tolerances}
-    worst = (each for each in (Verdict.REGRESSED, Verdict.INCONCLUSIVE) if each in verdicts.values())
-    return Decision(next(worst, verdicts["mean"]), changes)
+        clear = change.low > 0 or change.high < doubled
+        return Verdict.REGRESSED if clear and change.estimate - change.leeway > tolerance else Verdict.INCONCLUSIVE
+    if change.high >= doubled or change.estimate + change.hidden > tolerance:
+        return Verdict.INCONCLUSIVE
+    return Verdict.IMPROVED if change.estimate + change.hidden < -tolerance and change.high < 0 else Verdict.PASS
 
 
 def decide(
-    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float], first_look: int = LOOKS[0]
+    evidence: Evidence,
+    compare: Compare,
+    tolerances: Mapping[Statistic, float],
+    first_look: int = LOOKS[0],
+    least_trials: int = LOOKS[0],
 ) -> Decision:
-    """Measure until the answer is clear. Anything suspicious is settled by the best of three independent rounds."""
-    trials: list[Trial] = []
+    """Measure until the answer is clear. Anything suspicious is settled by the best of three independent rounds.
+
+    Each round has `least_trials`, even when time is up.
+    """
     rounds: list[Decision] = []
     while True:
-        fresh, decision = _measure_until_clear(evidence, compare, tolerances, first_look)
-        trials += fresh
-        rounds.append(decision)
+        rounds.append(decision := _measure_until_clear(evidence, compare, tolerances, first_look, least_trials))
         if not decision.changes:
-            return Decision(Verdict.INCONCLUSIVE, rounds[0].changes)
+            return replace(rounds[0], verdict=Verdict.INCONCLUSIVE)
         if len(rounds) == 1 and (decision.verdict == Verdict.INCONCLUSIVE or _worst(decision, tolerances) <= SUSPICION):
             return decision
         slower = _worst(decision, tolerances) > 1
@@ -74,10 +73,10 @@ def decide(
             break
         evidence.restart()
     # All the trials give the narrowest interval, unless a round that was outvoted drags it along.
-    candidates = [judge(trials, compare, tolerances), *reversed(agreeing)]
-    clear = (each for each in candidates if each.verdict != Verdict.INCONCLUSIVE)
+    pooled = _look([trial for each in rounds for trial in each.trials], compare, tolerances)
+    clear = (each for each in (pooled, *reversed(agreeing)) if each.verdict != Verdict.INCONCLUSIVE)
     fitting = (each for each in clear if (each.verdict == Verdict.REGRESSED) == slower)
-    return next(fitting, Decision(Verdict.INCONCLUSIVE, candidates[0].changes))
+    return next(fitting, replace(pooled, verdict=Verdict.INCONCLUSIVE))
 
 
 def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
@@ -94,22 +93,31 @@ def gather_baseline(evidence: Evidence, tolerance: float) -> list[Trial]:
 
 
 def _measure_until_clear(
-    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float], first_look: int
-) -> tuple[list[Trial], Decision]:
+    evidence: Evidence, compare: Compare, tolerances: Mapping[Statistic, float], first_look: int, least_trials: int
+) -> Decision:
     trials: list[Trial] = []
-    while len(trials) < LOOKS[-1] and (trial := evidence.draw(needed=len(trials) < LOOKS[0])):
+    while len(trials) < LOOKS[-1] and (trial := evidence.draw(needed=len(trials) < least_trials)):
         trials.append(trial)
         if len(trials) not in LOOKS or len(trials) < first_look:
             continue
-        decision = judge(trials, compare, tolerances)
+        decision = _look(trials, compare, tolerances)
         if decision.verdict != Verdict.INCONCLUSIVE:
             break
-        # Slower for certain, but within what other programs could explain. More trials cannot tell those apart.
-        if len(trials) > FIRST_RESTART and all(each.low > 0 for each in decision.changes.values()):
+        # The doubt is about the machine's state, today or when the baseline was saved. More trials cannot remove it.
+        if len(trials) > FIRST_RESTART and all(change.low + change.hidden > 0 for change in decision.changes.values()):
             break
         if len(trials) >= FIRST_RESTART:
             evidence.restart()
-    return trials, judge(trials, compare, tolerances)
+    return _look(trials, compare, tolerances)
+
+
+def _look(trials: Sequence[Trial], compare: Compare, tolerances: Mapping[Statistic, float]) -> Decision:
+    if len(trials) < LOOKS[0]:
+        return Decision(Verdict.INCONCLUSIVE, {}, trials)
+    changes = {statistic: compare(trials, statistic) for statistic in tolerances}
+    verdicts = {statistic: judge_change(changes[statistic], tolerances[statistic]) for statistic in tolerances}
+    failing = (verdict for verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE) if verdict in verdicts.values())
+    return Decision(next(failing, verdicts["mean"]), changes, trials)
 
 
 def _worst(decision: Decision, tolerances: Mapping[Statistic, float]) -> float:

@@ -45,7 +45,7 @@ def action(project, tmp_path):
 
 def test_the_reference_is_the_merge_base_and_never_the_commit_itself(action):
     first, second = git("rev-parse", "HEAD~2"), git("rev-parse", "HEAD~")
-    assert f"--detcheck-against={second}" in action(PUSHED_FROM=first)[1]
+    assert f"--detcheck-against={second} --detcheck-against-install" in action(PUSHED_FROM=first)[1]
     assert f"--detcheck-against={first}" in action(GITHUB_EVENT_NAME="merge_group", QUEUE_BASE=first)[1]
     git("update-ref", "refs/remotes/origin/main", "HEAD")
     assert f"--detcheck-against={first}" in action(GITHUB_REF="refs/heads/main", PUSHED_FROM=first)[1]

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-import detcheck.commands.init  # noqa: F401  (pytester would forget it)
+import detcheck.cli.init  # noqa: F401  (pytester would forget it)
 from detcheck.cli import app
 
 OWN_OPTION = "def pytest_addoption(parser):\n    parser.addoption('--own', action='store_true')"

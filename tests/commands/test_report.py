@@ -19,7 +19,7 @@ from detcheck.measure.hardware import Hardware
 from detcheck.metrics.precision import precision_curves
 from detcheck.report.entries import entries
 from detcheck.report.page.fleet import pareto_front
-from detcheck.report.run import read_run, write_run
+from detcheck.store.run import read_run, write_run
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
 HOSTILE = "=1+1 <b>x</b></script><img src=x onerror=\"document.title='run'\"> [a](b) |*c* @team www.example.com"
@@ -42,7 +42,13 @@ def report(tmp_path):
 def hostile():
     run = read_run(FROZEN)
     speed, accuracy = run.results
-    named = {"hardware": Hardware(HOSTILE, 1, None, None), "explanation": (HOSTILE,), "case": HOSTILE}
+    named = {
+        "hardware": Hardware(HOSTILE, 1, None, None),
+        "explanation": (HOSTILE,),
+        "gist": (HOSTILE,),
+        "case": HOSTILE,
+    }
+    named |= {"reason": HOSTILE, "notice": HOSTILE}
     classes = {
         "ap_by_class": {HOSTILE: 0.2},
         "baseline_ap_by_class": {HOSTILE: 0.9},
@@ -100,6 +106,7 @@ def test_names_stay_text_in_markdown_and_csv(report, hostile):
     assert set(re.findall(r"<(\w+)", shown)) <= {
         "h2",
         "h3",
+        "blockquote",
         "p",
         "ul",
         "li",

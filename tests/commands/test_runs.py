@@ -9,22 +9,17 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from typer.testing import CliRunner
+from repositories import detcheck
 
-from detcheck.cli import app
-from detcheck.commands import accept, compare, doctor, report  # noqa: F401  (pytester would forget them)
+from detcheck.cli import accept, app, compare, doctor, report  # noqa: F401  (pytester would forget them)
 from detcheck.report.ratios import unlike_the_rest
-from detcheck.store import anchors
-from detcheck.store.format import SpeedBaseline, decode
+from detcheck.store.baselines import SpeedBaseline, decode
+from detcheck.store.checks import Check, Rule, Verdict
+from detcheck.verdict import anchors
 
 JSON = "--detcheck-json=run.json"
 STEADY = "max_slowdown = 0.3"  # where the subject is not what the gate resolves, beside other tests
 FROZEN = Path(__file__).parents[1] / "store" / "version-1"
-
-
-def detcheck(*arguments):
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    return result.exit_code, result.output
 
 
 def printed(run, lead):
@@ -120,11 +115,11 @@ def test_ten_accepted_slowdowns_of_4_percent_do_not_add_up_unseen():
     for step in range(10):
         figures = msgspec.structs.replace(first.figures, mean_ms=first.figures.mean_ms * 1.04 ** (step + 1))
         measured = msgspec.structs.replace(first, figures=figures, budgets={"max_total_slowdown": 0.15})
-        baseline = anchors.carried(baseline, measured, 0.04)
-        past.append(any(anchors.creep(baseline)))
+        baseline = anchors.carried(baseline, measured, [Check(Rule.TIME, "time", Verdict.PASS, loss=0.04)])
+        past.append(any(anchors.past_totals(baseline)))
     assert past == [False] * 3 + [True] * 7
     assert msgspec.structs.astuple(baseline.anchors["mean_ms"]) == (first.figures.mean_ms, pytest.approx(1.04**10 - 1))
-    assert not any(anchors.creep(anchors.reset(baseline)))
+    assert not any(anchors.past_totals(anchors.reset(baseline)))
 
 
 def test_saves_within_the_budget_stop_at_the_total_until_the_anchor_is_reset(project):

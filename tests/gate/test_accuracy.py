@@ -76,7 +76,7 @@ def test_dependence_on_the_batch_size_is_shown(project):
 @pytest.mark.parametrize(
     ("setting", "field", "key"),
     [
-        ("images = 3", "images", "AR100"),
+        ("images = 2", "images", "AR100"),
         ('protocol = "voc"', "metric", "mAP_11_point"),
         ("max_detections = 300", "metric", "AR300"),
     ],

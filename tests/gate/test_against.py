@@ -1,53 +1,7 @@
-import os
-import subprocess
 import sys
-import sysconfig
-import venv
 
 import pytest
-
-AGAINST = "--detcheck-against=HEAD"
-OFFSET_MODEL = """
-from pathlib import Path
-from squares import Squares
-
-class Offset(Squares):
-    def __init__(self, device, weights=None):
-        super().__init__(device)
-        self.offset = {offset}
-
-    def find(self, mask):
-        found = super().find(mask)
-        return found | {{"boxes": found["boxes"] + self.offset}}
-"""
-READ_WEIGHTS = "int(Path(weights).read_text())"
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
-    return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True).stdout
-
-
-def commit(folder):
-    git(folder, "init")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-m", "state")
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-
-
-@pytest.fixture
-def environment(tmp_path):
-    """Another environment with only NumPy and Pillow: its Python, and its site-packages."""
-    venv.create(tmp_path / "env", symlinks=True)
-    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
-    for entry in os.scandir(sysconfig.get_path("platlib")):
-        if entry.name.lower().startswith(("numpy", "pil")):
-            (packages / entry.name).symlink_to(entry.path)
-    return tmp_path / "env" / "bin" / "python", packages
+from repositories import AGAINST, OFFSET_MODEL, READ_WEIGHTS, commit, git, write
 
 
 def test_a_change_cannot_drop_its_parent_or_declare_its_own_hunger(project):
@@ -56,7 +10,7 @@ def test_a_change_cannot_drop_its_parent_or_declare_its_own_hunger(project):
     project.suite('[models.variant]\nsource = "python:squares:Squares"\noptions.fault = "no green"')
     project.run(AGAINST, "-k", "variant", only="accuracy").assert_red("regressed", "Against its parent squares")
     project.suite("expect_out_of_memory.cpu = [2]", most=1)
-    project.run(AGAINST, only="accuracy").assert_red("regressed", "where the reference does not")
+    project.run(AGAINST, "-k", "squares-b2", only="accuracy").assert_red("regressed", "where the reference does not")
 
 
 @pytest.mark.parametrize("names", [("rouge", "green"), ("rouge", "vert")])
@@ -80,14 +34,7 @@ def test_a_new_class_hides_no_loss_in_the_others(project, earlier):
     project.run(AGAINST, only="accuracy").assert_green("improved")
     project.suite(shift=1)
     run = project.run(AGAINST, only="accuracy")
-    run.assert_red("regressed", "that the reference knows, mAP fell from 100.00 to 90.00", "lacks them: green.")
-
-
-def test_the_cases_that_a_change_removes_are_named(project):
-    project.suite('[models.other]\nsource = "python:squares:Squares"')
-    commit(project.root)
-    project.suite('[models.other]\nsource = "python:squares:Squares"\naccuracy_batch_sizes = []')
-    assert "only the suite of HEAD has them: other/accuracy-b2." in project.run(AGAINST, only="accuracy").output
+    run.assert_red("regressed", "mAP of the other classes fell from 100.00 to 90.00", "would hide that: green.")
 
 
 def test_a_generated_module_and_a_failed_checkout_say_what_to_do(project):
@@ -223,7 +170,5 @@ def test_what_prevents_the_comparison_is_named(project):
     project.suite()
     project.run(AGAINST, only="accuracy").assert_red("error", "On the reference side", "anchors")
     project.run("--detcheck-against=trunk", only="accuracy").assert_red("error", "no revision 'trunk'")
-    project.suite(name="newcomer")
-    project.run(AGAINST, only="accuracy").assert_red("no-baseline", "HEAD lacks this case")
     assert project.run(AGAINST, "--detcheck-save=all").status == pytest.ExitCode.USAGE_ERROR
     assert project.run("--detcheck-against=").status == pytest.ExitCode.USAGE_ERROR

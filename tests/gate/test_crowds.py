@@ -54,7 +54,7 @@ def street(tmp_path_factory):
 def _import_torch_once():
     """Every run would start a server of its own for the repulsion terms."""
     with contextlib.closing(Servers()) as servers, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("detcheck.gate.crowds.repulsion", lambda found, truth, _: repulsion(found, truth, servers))
+        patch.setattr("detcheck.gate.scoring.repulsion", lambda found, truth, _: repulsion(found, truth, servers))
         yield
 
 
@@ -89,7 +89,11 @@ def test_a_stricter_nms_holds_map_but_fails_the_crowd_gate_for_its_missed_occlud
         "the same candidates give `crowd` 7.14",
         "nms_threshold: none -> 0.4",
     )
-    assert project.regressed_in() == ["crowd"]
+    checks = json.loads(Path("run.json").read_text())["results"][0]["checks"]
+    assert project.regressed_in() == [
+        check["name"] for check in checks if (check["rule"], check["verdict"]) == ("miss_rate", "regressed")
+    ]
+    assert "crowd" in project.regressed_in()
     assert re.search(r"MR-2 crowd( +35.71){3}( +7.14){8} +0.65 +28.57", run.output)
     pictures = {path.name: path for path in (project.root / "pictures" / "people-b2-cpu").iterdir()}
     drawn = {f"{kind}-{rank + 1}-{rank}.jpg" for kind in ("changed", "crowded", "worst") for rank in range(3)}
@@ -117,7 +121,7 @@ def test_a_variant_that_holds_its_parents_map_is_held_to_its_miss_rates_too(proj
     variant = 'protocol = "citypersons"\n[models.variant]\nparent = "people"\nnms_threshold = 0.4'
     suite(variant)
     run = project.run("--detcheck-save=new", "-k", "variant", only="accuracy")
-    run.assert_red("regressed", "parent people: The miss rate of `crowd` rose from 7.14 to 35.71", "the budget is 3.")
+    run.assert_red("regressed", "parent people, the miss rate of `crowd` rose from 7.14 to 35.71", "the budget is 3.")
     suite(f"{variant}\nmax_miss_rate_rise_from_parent = 30")
     project.run("--detcheck-save=new", "-k", "variant", only="accuracy").assert_green("recorded")
 
@@ -133,11 +137,15 @@ def test_a_picture_is_cut_to_the_faults_of_a_large_image_and_a_faint_detection_f
     assert np.ptp(np.nonzero(red > green + 60)[0]) == pytest.approx(80 / 1.6, abs=3)
 
 
-def test_other_visible_boxes_are_not_comparable_and_an_unknown_budget_is_refused(project, suite):
+def test_other_visible_boxes_are_judged_on_the_stored_detections_and_an_unknown_budget_is_refused(project, suite):
     suite(candidates=False)
     project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
     path = project.root / "street" / "val_gt.json"
     path.write_text(path.read_text().replace("0.33", "0.95"))
+    project.run(only="accuracy").assert_green("pass")
+    suite('protocol = "citypersons"\nnms_threshold = 0.4', candidates=False)
+    project.run(only="accuracy").assert_red("regressed", "The miss rate of `overlapping` rose")
+    next(project.baselines.glob("*/*.npz")).unlink()
     project.run(only="accuracy").assert_red("not-comparable", "other visible or ignored boxes")
     suite("max_crowd_rise.havy = 1")
     project.run(only="accuracy").assert_red("error", "names 'havy'")

@@ -126,18 +126,15 @@ def test_a_renamed_case_fails_until_its_baselines_are_moved(recorded):
     recorded.run(only="accuracy").assert_green("pass")
 
 
-def test_a_changed_image_is_not_comparable(recorded):
+def test_a_changed_image_is_left_out_of_accuracy_and_cannot_be_timed_against_the_old_one(recorded):
     with Image.open(recorded.data / "val" / "3.png") as image:
         image.putpixel((0, 0), (9, 9, 9))
         image.save(recorded.data / "val" / "3.png")
     run = recorded.run()
-    run.assert_red("not-comparable", "images")
+    assert list(run.verdicts.values()) == ["not-comparable", "pass"]
+    assert "other timed images" in run.output
+    assert "on the 4 images that both have" in run.output
     assert "Changed images: 3.png." in run.output
-
-
-def test_a_changed_annotation_is_not_comparable(recorded):
-    recorded.edit_annotations(lambda coco: coco["annotations"][4].update(bbox=[4, 10, 20, 21]))
-    recorded.run(only="accuracy").assert_red("not-comparable", "other annotations", "Changed annotations: 2.png.")
 
 
 def test_a_missing_image_is_named(recorded):

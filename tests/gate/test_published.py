@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from detcheck.data.columns import Detections, ImageRecord, Truth
-from detcheck.data.dataset import Dataset
-from detcheck.gate.published import published_ap, unlike_published
-from detcheck.gate.scored import Scored
+from detcheck.diagnose.accuracy import Scored
 from detcheck.metrics.protocols import Coco
+from detcheck.metrics.scores import evaluate
+from detcheck.report.published import published_ap, unlike_published
 from detcheck.suite import Settings
 
 
@@ -18,7 +18,7 @@ def perfect_run(images, objects):
     truth = Truth(
         records, tuple(map(str, range(80))), tuple(range(80)), image, label, xywh, xywh[:, 2] ** 2, flags, flags
     )
-    return Scored(Dataset(truth, (), None), Coco(), Detections(image, label, xywh, np.ones(objects)))
+    return Scored(None, evaluate(truth, Detections(image, label, xywh, np.ones(objects)), Coco()))
 
 
 @pytest.mark.parametrize(

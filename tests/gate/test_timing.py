@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from detcheck.gate.budget import Budgeted
+from detcheck.gate.timed_trials import TimedTrials
 
 
 def test_five_slow_first_calls_never_enter_the_samples_that_reach_pytest_benchmark(project):
@@ -38,9 +38,9 @@ def test_time_that_a_clear_case_leaves_goes_to_the_next(project, monkeypatch):
 
     def watching(source, seconds, *rest):
         allowed.append(seconds)
-        return Budgeted(source, seconds, *rest)
+        return TimedTrials(source, seconds, *rest)
 
-    monkeypatch.setattr("detcheck.gate.speed.Budgeted", watching)
+    monkeypatch.setattr("detcheck.gate.speed.TimedTrials", watching)
     project.suite("batch_sizes = [1, 2]\ntime_budget = 1000\nmax_slowdown = 0.5")
     project.run(f"--detcheck-against-python={sys.executable}", only="speed").assert_green()
     assert allowed[0] == 1000
@@ -67,3 +67,14 @@ def test_cases_follow_the_suite(project):
         "speed[bare-b2-cpu]",
         "accuracy[squares-b16-cpu]",
     ]
+
+
+@pytest.mark.as_shipped
+def test_the_shipped_speed_path_saves_then_passes_then_regresses(project):
+    project.run("--detcheck-save=new", only="speed").assert_green("recorded")
+    (baseline,) = map(json.loads, project.stored().values())
+    assert "torch" in baseline["control"]
+    assert baseline["figures"]["samples"] == 12 * baseline["figures"]["processes"]
+    project.run(only="speed").assert_green("pass")
+    project.suite(ms=18)
+    project.run(only="speed").assert_red("regressed", "The mean call is slower")

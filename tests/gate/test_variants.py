@@ -69,7 +69,7 @@ def test_a_precision_that_the_factory_ignores_is_an_error(project):
 
 def test_a_parent_that_finds_nothing_gates_nothing(project):
     with_variant(project, 'options.fault = ""', 'options.fault = "nothing"')
-    project.run("-k", "variant", only="accuracy").assert_red("error", "parent squares has a mAP of 0.00")
+    project.run("-k", "variant", only="accuracy").assert_red("error", "parent squares", "the parent's mAP is 0.00")
 
 
 @pytest.mark.parametrize(("least", "verdict"), [(1.5, "no-baseline"), (6, "regressed")])

@@ -12,11 +12,11 @@ import pytest
 
 from detcheck.data.dataset import open_dataset
 from detcheck.errors import DetcheckError
+from detcheck.measure.device_lock import device_lock
 from detcheck.measure.hardware import Device
 from detcheck.measure.processes import Server, Servers
 from detcheck.measure.side import Side
 from detcheck.measure.speed import Trials, timed_batches, to_trial
-from detcheck.measure.turns import turn_at
 from detcheck.measure.watchdog import Activity, Watchdog
 from detcheck.measure.worker import ahead, timing
 from detcheck.measure.worker.service import Service
@@ -47,7 +47,7 @@ def side(tmp_path):
 
 @pytest.fixture
 def trials(squares, servers):
-    return lambda model, reference: Trials(model, reference, open_dataset(squares), 1, servers)
+    return lambda model, reference: Trials(model, reference, timed_batches(open_dataset(squares), 1), servers)
 
 
 class AsynchronousDevice:
@@ -73,7 +73,7 @@ def test_a_models_own_sleep_is_never_put_down_to_other_programs():
 
 @pytest.mark.parametrize(("images", "batch_size"), [(5000, 1), (5000, 32), (48, 32), (1, 16)])
 def test_the_timed_batches_are_few_and_full(images, batch_size):
-    batches = timed_batches(images, batch_size)
+    batches = timed_batches(SimpleNamespace(files=range(images)), batch_size)
     assert 2 <= len(batches) <= 6
     assert {len(batch) for batch in batches} == {batch_size}
     assert len({image for batch in batches for image in batch}) == min(images, len(batches) * batch_size)
@@ -217,10 +217,10 @@ def test_two_runs_take_turns_at_a_device():
     waiting, order = threading.Event(), []
 
     def second_run():
-        with turn_at(CPU, waiting.set):
+        with device_lock(CPU, waiting.set):
             order.append("second")
 
-    with turn_at(CPU, pytest.fail), turn_at(Device("cuda0", "A100", "GPU-1"), pytest.fail):
+    with device_lock(CPU, pytest.fail), device_lock(Device("cuda0", "A100", "GPU-1"), pytest.fail):
         (thread := threading.Thread(target=second_run)).start()
         assert waiting.wait(30)
         order.append("first")

@@ -6,7 +6,7 @@ from coco_scenes import COCO_IDS, plain_scenes, saved
 
 from detcheck.data.coco import read_truth
 from detcheck.data.results import read_results
-from detcheck.metrics.causes import likely_causes
+from detcheck.diagnose.mistakes import likely_causes
 from detcheck.metrics.protocols import Coco
 from detcheck.metrics.scores import evaluate
 

@@ -16,7 +16,11 @@ from detcheck.errors import DetcheckError
 from detcheck.metrics.bootstrap import Shift
 from detcheck.metrics.crowds.scores import Scenes
 from detcheck.metrics.crowds.sweep import survivors
-from detcheck.verdict.crowds import CrowdBudgets, judge_crowds
+from detcheck.store.baselines import CrowdScores
+from detcheck.verdict.budgets import Budgets, CrowdBudgets
+from detcheck.verdict.checks import worst
+from detcheck.verdict.judge import judge
+from detcheck.verdict.reference import Reference
 
 RANGES = {
     "reasonable": (50, math.inf, 0.65, 9),
@@ -169,12 +173,23 @@ def test_diff_knows_that_lower_is_better(command, tmp_path):
 )
 def test_a_small_subset_needs_a_clear_rise_unless_it_has_a_budget_of_its_own(name, low, named, verdict):
     shifts = {"reasonable": Shift(0.2, 0.2, 0, 0, 0), name: Shift(0.1, 0.15, 0.05, low, low and 0.1)}
-    assert judge_crowds(shifts, ["reasonable"], [CrowdBudgets(1, named)]).verdict == verdict
+    assert judged(shifts, CrowdBudgets(1, named)) == verdict
+
+
+def judged(shifts, *suites):
+    before, now = (
+        CrowdScores(
+            subsets="a", nms_thresholds=(), scores={name: getattr(shift, side) for name, shift in shifts.items()}
+        )
+        for side in ("before", "after")
+    )
+    budgets = Budgets(crowds=suites[:1]).stricter(Budgets(crowds=suites[1:]))
+    return worst(judge(Reference("stored", before, budgets, crowd_intervals=shifts), now))
 
 
 def test_two_suites_are_no_stricter_together_than_either_alone():
     shifts = {"every": Shift(0.2, 0.2, 0, 0, 0), "heavy": Shift(0.1, 0.12, 0.02, -0.01, 0.05)}
-    assert judge_crowds(shifts, ["every"], [CrowdBudgets(1, {"heavy": 5}), CrowdBudgets(1, {})]).verdict == "pass"
+    assert judged(shifts, CrowdBudgets(1, {"heavy": 5}), CrowdBudgets(1, {})) == "pass"
 
 
 def test_confident_false_positives_fail_even_while_the_log_average_stays_zero(command):

@@ -10,8 +10,8 @@ import pytest
 from detcheck.errors import DetcheckError
 from detcheck.measure.hardware import Hardware
 from detcheck.store import detections
+from detcheck.store.baselines import encode
 from detcheck.store.folder import Store
-from detcheck.store.format import encode
 
 # Written by the first release. They must open, whole, in every later one: never edit or regenerate them.
 VERSION_1 = Path(__file__).with_name("version-1")

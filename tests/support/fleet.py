@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from detcheck.measure.hardware import Hardware
-from detcheck.report.run import read_run, write_run
-from detcheck.verdict import Verdict
+from detcheck.store.checks import Verdict
+from detcheck.store.run import read_run, write_run
+from detcheck.verdict.checks import is_green
 
 TESTS = Path(__file__).parents[1]
 FROZEN = TESTS / "commands" / "run-version-1.json"
@@ -27,14 +28,14 @@ def fleet(models=STUDY, sizes=(1, 16, 32), machines=5):
             for size in sizes:
                 ms = cost * (1 + machine) * size ** rng.uniform(0.6, 0.9)
                 case = {"case": f"{model}-b{size}-cuda0", "model": model, "batch_size": size, "hardware": hardware}
-                case |= {} if rng.random() < 0.005 else {"verdict": Verdict.PASS, "explanation": ()}
+                case |= {} if rng.random() < 0.005 else {"verdict": Verdict.PASS, "explanation": (), "gist": ()}
                 figures = replace(speed.figures, mean_ms=ms, images_per_second=1000 * size / ms, size_mib=3 * cost)
                 results.append(
                     replace(speed, figures=figures, samples_ms=rng.normal(ms, ms / 30, 300).tolist(), **case)
                 )
                 pictures = () if "verdict" in case else accuracy.pictures
                 results.append(replace(accuracy, scores=accuracy.scores | {"mAP": score}, pictures=pictures, **case))
-        yield replace(frozen, results=results, status=int(not all(each.is_green for each in results)))
+        yield replace(frozen, results=results, status=int(not all(is_green(each.verdict) for each in results)))
 
 
 if __name__ == "__main__":

@@ -1,32 +1,76 @@
 import json
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from coco_scenes import plain_scenes, scored
 
-from detcheck.metrics.scores import Scores
-from detcheck.verdict.accuracy import dearest_object, judge_accuracy
+from detcheck.metrics.scores import Scores, dearest_object
+from detcheck.store.baselines import AccuracyBaseline
+from detcheck.store.checks import Rule
+from detcheck.verdict.budgets import Budgets
+from detcheck.verdict.checks import worst
+from detcheck.verdict.judge import judge
+from detcheck.verdict.reference import Reference
+
+BLANK = {"hardware": None, "protocol": {}, "under_test": {}}
 
 
-def judged(before, after, budget=0.3):
-    return judge_accuracy(before.scores, after.scores, after.objects_by_class, budget)
+class Judgement(NamedTuple):
+    verdict: str
+    collapsed: list
+
+
+def judged(before, after, budget=0.3, **budgets):
+    old, new = (
+        side if isinstance(side, AccuracyBaseline) else AccuracyBaseline.of(side, **BLANK) for side in (before, after)
+    )
+    checks = judge(Reference("stored", old, Budgets(max_map_drop=budget, **budgets).or_defaults()), new)
+    return Judgement(worst(checks), [check.subjects[0] for check in checks if check.rule == Rule.CLASS_AP])
+
+
+def record(objects, **ap_by_class):
+    scores = {"mAP": sum(ap_by_class.values()) / len(ap_by_class)}
+    counts = dict.fromkeys(ap_by_class, objects)
+    return AccuracyBaseline(scores=scores, ap_by_class=ap_by_class, objects_by_class=counts, **BLANK)
 
 
 @pytest.mark.parametrize(
-    ("objects", "before", "after", "collapsed"),
+    ("objects", "before", "after", "share", "collapsed"),
     [
-        (10, (0.8, 0.9), (0.3, 0.9), True),
-        (9, (0.8, 0.9), (0.0, 0.0), False),
-        (10, (0.8, 0.9), (0.5, 0.6), False),
-        (10, (0.05, 0.3), (0.0, 0.0), True),
-        (10, (11 / 101, 0.1), (0.0, 0.0), False),  # its only hit fell under the score threshold
-        (10, (11 / 101, 0.1), (5.5 / 101, 0.1), False),  # its only hit swapped ranks with a false positive
-        (1000, (0.004, 0.05), (0.001, 0.01), False),
+        (10, 0.8, 0.3, None, True),
+        (9, 0.8, 0.0, None, False),
+        (10, 0.8, 0.5, None, False),
+        (10, 0.1, 0.0, None, True),
+        (10, 11 / 101, 5.5 / 101, None, False),  # its only hit swapped ranks with a false positive
+        (10, 0.3, 0.1, None, False),  # two objects' worth
+        (100, 0.3, 0.1, None, True),
+        (20, 0.0124, 0.0, None, False),
+        (1000, 0.0124, 0.0, None, True),
+        (1000, 0.004, 0.001, None, False),
+        (100, 0.8, 0.6, None, False),
+        (100, 0.8, 0.6, 0.2, True),
+        (100, 0.8, 0.0, 1, False),
     ],
 )
-def test_what_counts_as_a_collapse(objects, before, after, collapsed):
-    old, new = (Scores({"mAP": 0.5}, {"cat": ap}, {"cat": recall}) for ap, recall in (before, after))
-    assert judge_accuracy(old, new, {"cat": objects}, 0.3) == (("regressed", ["cat"]) if collapsed else ("pass", []))
+def test_what_counts_as_a_collapse(objects, before, after, share, collapsed):
+    old, new = (record(objects, cat=ap, dog=0.9) for ap in (before, after))
+    assert judged(old, new, 100, max_class_drop=share) == (("regressed", ["cat"]) if collapsed else ("pass", []))
+
+
+@pytest.mark.parametrize("objects", [1, 5, 500])
+@pytest.mark.parametrize("start", [0, 0.05])
+def test_a_class_that_starts_to_work_pays_for_no_loss_in_another(objects, start):
+    before = record(objects, cat=1.0, dog=start)
+    assert judged(before, record(objects, cat=0.6, dog=0.9)).verdict == "regressed"
+    assert judged(before, record(objects, cat=1.0, dog=0.9)).verdict == "improved"
+
+
+def test_a_real_improvement_is_improved_and_no_class_collapses_either_way(real_data, tmp_path):
+    truth = json.loads((real_data / "coco130/annotations/instances_val2017.json").read_text())
+    files = (real_data / "detectors" / f"fastestdet_{side}.json" for side in ("before", "after"))
+    before, after = (scored(tmp_path, truth, json.loads(file.read_text())) for file in files)
+    assert (judged(before, after), judged(after, before)) == (("improved", []), ("regressed", []))
 
 
 def test_a_collapse_fails_even_when_map_rose(tmp_path):

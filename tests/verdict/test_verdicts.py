@@ -1,3 +1,4 @@
+import itertools
 from functools import partial
 
 import numpy as np
@@ -5,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from detcheck.measure.speed import Trial
-from detcheck.verdict import Verdict
-from detcheck.verdict.accuracy import judge_map
-from detcheck.verdict.change import Change, paired_change, resolution, stored_change
+from detcheck.store.checks import Change, Verdict
+from detcheck.verdict.change import paired_change, resolution, stored_change
+from detcheck.verdict.checks import judge_points
 from detcheck.verdict.sequential import decide, gather_baseline, judge_change
 
 FIVE_PERCENT = {"mean": 0.05}
@@ -41,7 +42,7 @@ def against_stored(evidence, corrected=True):
     ("now", "verdict"), [(0.397, "pass"), (0.3969, "regressed"), (0.403, "pass"), (0.4031, "improved")]
 )
 def test_the_map_budget_is_in_points_and_includes_its_limit(now, verdict):
-    assert judge_map(0.4, now, 0.3) == verdict
+    assert judge_points(100 * (0.4 - now), 0.3) == verdict
 
 
 @pytest.mark.parametrize(
@@ -108,6 +109,22 @@ def test_beside_other_programs_only_a_slowdown_that_they_cannot_explain_is_blame
 
     assert against_stored(busy := Busy(code)) == verdict
     assert busy.drawn < 20
+
+
+def test_after_an_upgrade_a_faster_machine_lets_no_slower_code_pass():
+    for code, seed in itertools.product((1.1, 1.3), range(20)):
+        assert against_stored(Machine(code=code, machine=0.8, seed=seed), corrected=False) != "pass"
+    assert judge_change(Change(0.04, 0.009, 0.357), 0.05) == "inconclusive"
+
+
+@pytest.mark.parametrize(("code", "verdicts"), [(1.0, {"pass"}), (1.1, {"inconclusive"}), (1.3, {"regressed"})])
+def test_a_baseline_from_a_busy_machine_lets_no_slowdown_pass_on_a_quiet_one(code, verdicts):
+    # The neighbours took a tenth of the time, and slowed the model by 9% more than they slowed the control.
+    busy = [replace(trial, lost_share=0.1) for trial in gather_baseline(Machine(code=1.09, luck=0.01, seed=1), 0.05)]
+    compare = partial(stored_change, busy, corrected=True)
+    assert {
+        decide(Machine(code, luck=0.01, seed=seed), compare, FIVE_PERCENT, 9).verdict for seed in range(20)
+    } == verdicts
 
 
 def test_a_clear_case_ends_early_and_a_noisy_one_is_inconclusive():

@@ -35,7 +35,7 @@ options+=("--detcheck-device=$DEVICE" "--detcheck-json=$out/run.json" "--junitxm
 case "$AGAINST" in
   merge-base)
     commit=$(base) || refuse "There is no merge base. Check out with fetch-depth: 0."
-    options+=("--detcheck-against=$commit")
+    options+=("--detcheck-against=$commit" --detcheck-against-install)
     ;;
   baselines) ;;
   *) refuse "against must be merge-base or baselines." ;;

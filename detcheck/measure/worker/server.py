@@ -16,7 +16,7 @@ from typing import Any
 
 from detcheck.errors import NO_ROOM, DetcheckError, DeviceBusyError, OutOfMemoryError
 from detcheck.measure.worker.device import gpu_driver_is_open
-from detcheck.measure.worker.origins import redirect_imports
+from detcheck.measure.worker.redirect import redirect_imports
 from detcheck.measure.worker.service import Service
 from detcheck.models.spec import import_factory
 

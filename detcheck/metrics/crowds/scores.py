@@ -24,6 +24,7 @@ from detcheck.metrics.crowds.subsets import (
 )
 from detcheck.metrics.curves import Weights, share, unweighted
 from detcheck.metrics.matching import Matches, Rules, match, ranked
+from detcheck.metrics.protocols import detection_limit
 from detcheck.metrics.scores import named
 
 HEIGHT_MARGIN = 1.25
@@ -46,15 +47,14 @@ class Scenes:
 
     def __init__(self, truth: Truth, label: int, iou: float | None = None, limit: int | None = None) -> None:
         self.truth, self.label, self.name = truth.take(truth.label == label), label, truth.classes[label]
-        self._iou, self._limit = iou or 0.5, limit or 1000
+        self._iou, self._limit = iou or 0.5, limit or detection_limit(self.truth, 1000)
         self.groups = groups(self.truth)
         self.subsets = {name: each for name, each in subsets(self.truth, self.groups).items() if each.objects.any()}
         self.headlines = headlines(self.subsets)
 
-    @property
-    def digest(self) -> str:
-        """Of the class, and of which objects each subset holds."""
-        boxes = np.column_stack([self.truth.image, self.truth.xywh])
+    def digest(self, ranks: Indices) -> str:
+        """Digest the class, and which objects each subset holds. `ranks` numbers the images."""
+        boxes = np.column_stack([ranks[self.truth.image], self.truth.xywh])
         columns = [each.objects for each in self.subsets.values()] + list(self.groups.values())
         table = np.column_stack([boxes, *columns])
         return digest(repr((self.name, list(self.subsets))).encode(), table[np.lexsort(table.T)].tobytes())

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from detcheck.metrics.precision import RECALLS
-from detcheck.report.accuracy import VISIBLE
 from detcheck.report.charts import COLOURS, Figure, axis, figure, plain
-from detcheck.report.results import AccuracyResult, SpeedResult
+from detcheck.report.scores import VISIBLE
+from detcheck.store.results import AccuracyResult, SpeedResult
 
 NOW, WORSE, BETTER, BEFORE = *COLOURS[:3], "#b4bcc6"
 MOST_CLASSES = 15

@@ -1,0 +1,1 @@
+"""The arguments of every command. Each imports its own module only when it runs, so that --help is quick."""

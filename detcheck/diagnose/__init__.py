@@ -1,0 +1,1 @@
+"""The causes of a failure. Nothing here can change a verdict."""

@@ -1,0 +1,96 @@
+"""Log the files and modules that this Python process uses.
+
+Python imports this file at start-up when its folder is on PYTHONPATH, so it also reaches a model's helper processes.
+The watch slows a process, which is therefore never timed. It can use nothing but the standard library.
+"""
+
+import contextlib
+import importlib
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+LOG, *PROJECT = os.environ["DETCHECK_WATCH"].split(os.pathsep)
+PROJECT_FOLDERS = tuple(folder + os.sep for folder in PROJECT)
+# ONNX Runtime, OpenCV and safetensors open files unseen by Python, so it is enough that the project names one of these.
+WEIGHTS = (
+    *(".onnx", ".ort", ".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".engine", ".plan", ".trt", ".tflite", ".pb"),
+    *(".weights", ".caffemodel", ".h5", ".keras", ".npz", ".npy", ".pkl", ".torchscript", ".pt2", ".pdparams"),
+)
+
+_log = os.open(LOG, os.O_WRONLY | os.O_APPEND)
+_seen: set[bytes] = set()
+
+
+def _write(kind: bytes, text: bytes) -> None:
+    if (entry := kind + text + b"\0") not in _seen and b"\0" not in text:
+        _seen.add(entry)
+        with contextlib.suppress(OSError):  # a helper may close every file that it inherits
+            os.write(_log, entry)
+
+
+def _note(kind: bytes, path: object) -> None:
+    if isinstance(path, (str, bytes, os.PathLike)):  # a helper's Python may be too old for `str | bytes`
+        _write(kind, os.fsencode(os.path.abspath(path)))  # noqa: PTH100
+
+
+def _audit(event: str, arguments: Any) -> None:
+    if event == "open" and not arguments[2] & os.O_WRONLY:
+        _note(b"r", arguments[0])
+    elif event == "import":
+        _write(b"m", arguments[0].partition(".")[0].encode())
+        _note(b"r", arguments[1])
+    elif event in ("subprocess.Popen", "os.exec", "os.posix_spawn", "ctypes.dlopen"):
+        words = arguments[1] if len(arguments) > 1 and isinstance(arguments[1], (list, tuple)) else ()
+        folder = arguments[2] if event == "subprocess.Popen" and arguments[2] else ""
+        for word in filter(None, (arguments[0], *words)):
+            _note(b"x", os.path.join(os.fsdecode(folder), os.fsdecode(word)))  # noqa: PTH118
+
+
+def _in_project(frame: "FrameType | None") -> bool:
+    file = frame.f_code.co_filename if frame else ""
+    return file.startswith(PROJECT_FOLDERS) and "-packages" + os.sep not in file
+
+
+def _note_weights(values: Any) -> None:
+    for value in values:
+        kind = type(value)  # `isinstance` would wake lazy objects
+        if (kind is str or kind.__name__.endswith(("PosixPath", "WindowsPath"))) and str(value).endswith(WEIGHTS):
+            _note(b"r", value)
+
+
+def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
+    """Look at what the project's code passes to a library, and what it gets back."""
+    if not (_in_project(frame.f_back) or _in_project(frame)):
+        return None
+    frame.f_trace_lines = False
+    return _on_return
+
+
+def _on_return(frame: FrameType, event: str, argument: Any) -> Any:
+    code = frame.f_code
+    if event == "return" and _in_project(frame):
+        if code.co_name != "<module>":  # a module's constants include defaults that are never used
+            _note_weights([*code.co_consts, *frame.f_locals.values(), *map(frame.f_globals.get, code.co_names)])
+    elif event == "return" and _in_project(frame.f_back):
+        passed = list(map(frame.f_locals.get, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]))
+        builds_paths = any(name in code.co_filename for name in ("pathlib", "posixpath", "ntpath", "<frozen os>"))
+        if not builds_paths:
+            _note_weights(passed)
+        elif frame.f_back and frame.f_back.f_code.co_name != "<module>":
+            _note_weights([argument])
+    return _on_return
+
+
+def _run_the_environments_own() -> None:
+    this = sys.modules.pop(__name__)
+    sys.path.remove(os.path.dirname(__file__))  # noqa: PTH120
+    with contextlib.suppress(ImportError):
+        importlib.import_module(__name__)
+    sys.modules[__name__] = this
+
+
+_run_the_environments_own()
+sys.addaudithook(_audit)
+sys.settrace(_on_call)

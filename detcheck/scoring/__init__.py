@@ -1,1 +1,0 @@
-"""`detcheck eval` and `detcheck diff`: scoring and comparing saved detections."""
