@@ -1,25 +1,14 @@
 """The accuracy gate for one case."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
-from msgspec import UNSET
 
-from detcheck.data.dataset import Dataset
-from detcheck.diagnose.accuracy import Diagnosis, Scored, diagnose
 from detcheck.errors import DetcheckError, OutOfMemoryError
 from detcheck.gate.conclusion import Concluding, Judged
+from detcheck.gate.own_pass import OwnPass, compare_pair
 from detcheck.gate.passes import Passes
-from detcheck.gate.rescoring import Pair, with_baseline
-from detcheck.gate.scoring import Scoring
-from detcheck.gate.session import Plan
-from detcheck.limits import DEFAULT_RESAMPLES
-from detcheck.measure.accuracy import AccuracyPass, Request
-from detcheck.measure.health import GpuHealth
-from detcheck.metrics.crowds.scores import crowd_shifts
 from detcheck.metrics.precision import precision_curves
-from detcheck.metrics.protocols import protocol_named
 from detcheck.report import accuracy as say
 from detcheck.report import gallery
 from detcheck.report.explanation import Finding, changes
@@ -29,14 +18,10 @@ from detcheck.store import detections
 from detcheck.store.baselines import AccuracyBaseline
 from detcheck.store.checks import Verdict
 from detcheck.store.folder import Slot
-from detcheck.store.results import AccuracyResult, CrowdResult, ParentAccuracy
-from detcheck.suite import Settings
-from detcheck.text import listing
+from detcheck.store.results import AccuracyResult
 from detcheck.verdict import cases
 from detcheck.verdict.acceptance import covered
 from detcheck.verdict.checks import worst
-from detcheck.verdict.judge import judge
-from detcheck.verdict.reference import Reference
 
 
 def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
@@ -50,9 +35,9 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
         else session.store.accuracy(case.model.name, case.batch_size, session.hardware(case))
     )
 
-    own = _Pass.make(end, plan, Passes(session, case, session.dataset(case.model), plan.sides, update), settings)
+    own = OwnPass.make(end, plan, Passes(session, case, session.dataset(case.model), plan.sides, update), settings)
     pair = own.with_baseline(slot, settings) if slot else own.with_reference(own.reference_pass())
-    outcome = _compare(plan.reference(pair.reference), pair, in_full=True)
+    outcome = compare_pair(plan.reference(pair.reference), pair, in_full=True)
     as_variant, parent = own.against_parent()
     others = [*as_variant, *_as_the_revision_scores(end, own, update)]
 
@@ -104,125 +89,7 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
     )
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    finding: Finding
-    diagnosis: Diagnosis
-    crowds: CrowdResult | None
-
-
-def _compare(reference: Reference[AccuracyBaseline], pair: Pair, in_full: bool) -> _Outcome:
-    """Judge two sides, look for the cause of what failed, and put that into words."""
-    before, now = pair.before, pair.now
-    if before and before.crowds and now.crowds and before.crowds.scores != now.crowds.scores and not reference.parent:
-        reference = replace(reference, crowd_intervals=crowd_shifts(before.crowds, now.crowds, DEFAULT_RESAMPLES))
-    checks = [*judge(reference, now.record), *covered(pair.obstacles, reference.acceptance)]
-    differs = before is not None and before.boxes.matches.detections != now.boxes.matches.detections
-    diagnosis = diagnose(checks, before if differs or now.masks else None, now, in_full and differs)
-    crowds = None
-    if now.crowds and now.record.crowds:
-        theirs = pair.reference.crowds if pair.reference else None
-        shifts = theirs.shifts_to(now.record.crowds) | dict(reference.crowd_intervals) if theirs else {}
-        result = CrowdResult.of(now.crowds, shifts, before.crowds if before else None)
-        crowds = replace(result, scores=now.record.crowds.scores, sensitivity=now.sensitivity)
-    lines = say.explain(checks, reference, before, now, diagnosis, crowds)
-    return _Outcome(Finding(checks, [*lines, *pair.notes]), diagnosis, crowds)
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """The working tree's pass over one data set, as one suite entry scores it."""
-
-    plan: Plan
-    passes: Passes
-    request: Request
-    scoring: Scoring
-    run: AccuracyPass
-    now: Scored
-    machine: dict[str, str]
-
-    @classmethod
-    def make(cls, end: Concluding, plan: Plan, passes: Passes, settings: Settings) -> "_Pass":
-        session, case = end.session, end.case
-        hardware = session.hardware(case)
-        suites = [settings, *(side.model.settings for side in (plan.now, plan.counterpart.side) if side)]
-        # Under `citypersons` the miss rates come on top of COCO's numbers.
-        metric = protocol_named(settings.protocol, passes.dataset.truth, settings.max_detections)
-        crowds = next((suite for suite in suites if suite.gates_crowds), None)
-        fields = {"hardware": hardware, "suite": session.suite_name, "budgets": plan.own_budgets.stored("accuracy")}
-        scoring = Scoring(passes.dataset, metric, case.batch_size, crowds, session.servers, fields)
-        request = Request(case.batch_size, masks=any(suite.masks for suite in suites), sweep=scoring.sweep)
-        run, machine = passes.own(plan.now, request), hardware.described(GpuHealth(case.device).driver)
-        no_masks = (
-            "switched off" if not request.masks else "not annotated" if run.gave_masks and run.masks is None else UNSET
-        )
-        now = scoring.score(
-            run.detections, run.masks, run.candidates, under_test=run.under_test | machine, no_masks=no_masks
-        )
-        return cls(plan, passes, request, scoring, run, replace(now, reported=run.reported), machine)
-
-    def scores_like(self, dataset: Dataset, settings: Settings) -> bool:
-        """Say whether another suite entry would score a pass exactly as this one does."""
-        metric = protocol_named(settings.protocol, self.scoring.dataset.truth, settings.max_detections)
-        crowds, whole = self.scoring.crowds, self.passes.whole
-        if metric != self.scoring.metric or (
-            crowds and settings.gates_crowds and settings.crowd_class != crowds.crowd_class
-        ):
-            return False
-        return dataset is whole or _contents(dataset) == _contents(whole)
-
-    def with_baseline(self, slot: Slot[AccuracyBaseline], settings: Settings) -> Pair:
-        if slot.baseline is None:
-            return Pair(None, None, self.now)
-        kept = detections.load(slot.source.with_name(slot.baseline.detections)) if slot.baseline.detections else None
-        return with_baseline(slot.baseline, kept, self.scoring, self.run, self.now, settings.max_detections is not None)
-
-    def reference_pass(self) -> AccuracyPass:
-        assert self.plan.counterpart.side is not None
-        return self.passes.of_reference(
-            self.plan.counterpart.side, replace(self.request, later_classes=self.run.classes)
-        )
-
-    def with_reference(self, theirs: AccuracyPass) -> Pair:
-        before = self._scored(theirs)
-        renamed = [self.scoring.dataset.truth.distinct_classes[label] for label in theirs.classes.renamed]
-        # Where the same label finds nothing, it was another class and not another name.
-        confirmed = [name for name in renamed if before.record.ap_by_class[name]]
-        notes = (f"The reference has other names for: {listing(confirmed)}.",) if confirmed else ()
-        return Pair(before.record, before, self.now, tuple(cases.renamed_classes(renamed, before.boxes.scores)), notes)
-
-    def against_parent(self) -> tuple[list[Finding], ParentAccuracy | None]:
-        if (parent := self.plan.parent) is None:
-            return [], None
-        name = parent.model.name
-        if parent.model.untrained:
-            raise DetcheckError(f'The parent {name} has weights = "none", so it has no mAP to keep.')
-        run = self.passes.of_parent(parent, self.request.masks)
-        theirs, same = self._scored(run), run.detections == self.run.detections
-        ignored = tuple(cases.own_precision(self.plan.now.model.settings, parent.model.settings, name, same))
-        outcome = _compare(
-            self.plan.parent_reference(theirs.record), Pair(theirs.record, theirs, self.now, ignored), False
-        )
-        mask_map = theirs.masks.scores.mAP if theirs.masks else None
-        return [outcome.finding], ParentAccuracy(
-            name=name, mAP=theirs.boxes.scores.mAP, mask_map=mask_map, size_mib=run.size_mib
-        )
-
-    def notes_on_saving(self, slot: Slot[AccuracyBaseline]) -> Iterator[str]:
-        """Run the model a second time, and say what would make its baseline a poor one."""
-        again = self.scoring.score(
-            self.passes.repeated(self.plan.now, self.run.detections), like=self.now, under_test={}
-        )
-        yield from say.notes_on_saving(self.now, again.boxes.scores, self.plan.budgets)
-        if slot.baseline and slot.target.parent == slot.source.parent and slot.target != slot.source:
-            yield say.saved_alone(slot.baseline.hardware.accuracy_key, slot.source, slot.target)
-
-    def _scored(self, run: AccuracyPass) -> Scored:
-        under_test = run.under_test | self.machine
-        return self.scoring.score(run.detections, run.masks, run.candidates, like=self.now, under_test=under_test)
-
-
-def _as_the_revision_scores(end: Concluding, own: _Pass, update: Update) -> list[Finding]:
+def _as_the_revision_scores(end: Concluding, own: OwnPass, update: Update) -> list[Finding]:
     """Compare both sides again with the revision's data, metric and crowd class, if the change has chosen others."""
     plan, entry = own.plan, own.plan.counterpart.entry
     if entry is None:
@@ -235,19 +102,17 @@ def _as_the_revision_scores(end: Concluding, own: _Pass, update: Update) -> list
         passes = (
             own.passes if dataset is own.passes.whole else Passes(end.session, end.case, dataset, plan.sides, update)
         )
-        again = _Pass.make(end, plan, passes, entry.settings)
+        again = OwnPass.make(end, plan, passes, entry.settings)
         pair = again.with_reference(again.reference_pass())
     except OutOfMemoryError:
         raise
     except DetcheckError as error:
         checks = covered([cases.REVISIONS_DATA_FAILED], plan.acceptance)
         return [Finding(checks, [f"It cannot be scored with the revision's own data and metric: {error}"])]
-    finding = _compare(replace(plan.reference(pair.reference), scored_as_revision=True), pair, in_full=False).finding
+    finding = compare_pair(
+        replace(plan.reference(pair.reference), scored_as_revision=True), pair, in_full=False
+    ).finding
     return [] if worst(finding.checks) == Verdict.PASS else [finding]
-
-
-def _contents(dataset: Dataset) -> list[tuple[str, str]]:
-    return sorted(zip(dataset.image_digests, dataset.annotation_digests, strict=True))
 
 
 def _stored_detections(slot: Slot[AccuracyBaseline]) -> str | None:

@@ -60,7 +60,9 @@ def with_baseline(
     before = shared.score(found, like=scored, under_test=baseline.under_test)
     reference = _with_unstored_parts(before.record, baseline, same_images=shared is whole and metric == theirs)
     if baseline.protocol == whole.protocols[0]:  # its own scores stand, whatever its file of detections holds
-        reference = msgspec.structs.replace(baseline, crowds=reference.crowds)
+        reference = msgspec.structs.replace(
+            baseline, crowds=reference.crowds, undetected_classes=reference.undetected_classes
+        )
     limit = metric.limit if metric != theirs else None
     return Pair(
         reference, before, scored, obstacles, (*say.rescored(len(common), changes, limit), *say.changed_data(changes))

@@ -16,7 +16,8 @@ MIN_MAP = 0.01  # a gate on less than one point could never fail
 # The class rule's constants. benchmarks/self/class_rule.py measures how often it fires on harmless changes.
 MIN_CLASS_OBJECTS = 10
 STANDARD_ERRORS = 2
-WORKING_AP = 0.1  # a class that had this much may not fall to zero, however few its objects
+WORKING_AP = 0.1  # a class that had this much may not fall to zero
+LOST_OBJECTS, GAINED_OBJECTS = 1.5, 3  # a change in AP times the class's objects; less is often luck
 
 
 def checks(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Iterator[Check]:
@@ -41,15 +42,6 @@ def checks(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Ite
 
 def other_protocol(before: AccuracyBaseline, now: AccuracyBaseline, fields: tuple[str, ...]) -> Check:
     return Check(Rule.PROTOCOL, "mAP", Verdict.NOT_COMPARABLE, before.scores["mAP"], now.scores["mAP"], subjects=fields)
-
-
-def beyond_chance(higher: float, lower: float, objects: int) -> bool:
-    """Say whether two APs of a class differ by more than its few objects can explain.
-
-    Each AP is taken as a share of those objects, with a share's standard error.
-    """
-    variance = (higher * (1 - higher) + lower * (1 - lower)) / max(objects, 1)
-    return higher - lower > STANDARD_ERRORS * math.sqrt(variance) or (lower == 0 and higher >= WORKING_AP - ROUNDING)
 
 
 def _usable(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Iterator[Check]:
@@ -88,14 +80,29 @@ class _Class(NamedTuple):
 
     @property
     def loss_is_clear(self) -> bool:
-        removed = not self.detected_now and self.found_before > 1 and self.old >= MIN_MAP
-        return self.objects >= MIN_CLASS_OBJECTS and (removed or beyond_chance(self.old, self.new, self.objects))
+        if self.objects < MIN_CLASS_OBJECTS:
+            return False
+        if not self.detected_now and (
+            self.old >= WORKING_AP - ROUNDING or (self.found_before > 1 and self.old >= MIN_MAP)
+        ):
+            return True
+        finds_nothing = self.new == 0 and self.old >= max(WORKING_AP, LOST_OBJECTS / self.objects)
+        return finds_nothing or self._beyond_chance
 
     @property
     def started_working(self) -> bool:
         """Such a class's gain must not pay for a loss in the others."""
-        from_nothing = self.old == 0 and (self.objects >= MIN_CLASS_OBJECTS or not self.detected_before)
-        return self.new > 2 * self.old and (from_nothing or beyond_chance(self.new, self.old, self.objects))
+        if self.new <= 2 * self.old:
+            return False
+        return not self.detected_before or (
+            self._beyond_chance and self.objects * (self.new - self.old) >= GAINED_OBJECTS
+        )
+
+    @property
+    def _beyond_chance(self) -> bool:
+        """Each AP is taken as a share of the class's objects, with a share's standard error."""
+        variance = sum(ap * (1 - ap) for ap in (self.old, self.new)) / max(self.objects, 1)
+        return abs(self.old - self.new) > STANDARD_ERRORS * math.sqrt(variance)
 
 
 def _precision(

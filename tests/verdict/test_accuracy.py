@@ -41,7 +41,8 @@ def record(objects, **ap_by_class):
         (10, 0.8, 0.3, None, True),
         (9, 0.8, 0.0, None, False),
         (10, 0.8, 0.5, None, False),
-        (10, 0.1, 0.0, None, True),
+        (10, 0.15, 0.0, None, True),
+        (10, 11 / 101, 0.0, None, False),  # its only hit was lost, and it still has detections,
         (10, 11 / 101, 5.5 / 101, None, False),  # its only hit swapped ranks with a false positive
         (10, 0.3, 0.1, None, False),  # two objects' worth
         (100, 0.3, 0.1, None, True),
@@ -58,7 +59,7 @@ def test_what_counts_as_a_collapse(objects, before, after, share, collapsed):
     assert judged(old, new, 100, max_class_drop=share) == (("regressed", ["cat"]) if collapsed else ("pass", []))
 
 
-@pytest.mark.parametrize("objects", [1, 5, 500])
+@pytest.mark.parametrize("objects", [4, 5, 500])
 @pytest.mark.parametrize("start", [0, 0.05])
 def test_a_class_that_starts_to_work_pays_for_no_loss_in_another(objects, start):
     before = record(objects, cat=1.0, dog=start)
