@@ -107,7 +107,8 @@ class References:
         revision.link_shared_files(now.model)
         run_build(model, python, revision.import_paths(now.root))
         revision.require_own_files(now.model, model)
-        now.server(self._servers)  # its imports run meanwhile, on another core
+        for each in (now, side):
+            each.server(self._servers)  # their imports run meanwhile, on other cores
         theirs = revision.watch(side, image, self._servers, bool(self._bumps))
         revision.require_own_code(now.model, theirs, own)
         checks = (

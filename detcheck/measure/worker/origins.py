@@ -54,8 +54,10 @@ def trace_origins(service: Service, spec: ModelSpec, device: str, image: ImageFi
     def is_own(path: Path) -> bool:
         return is_project_file(path, tree) or is_project_file(path, checkout)
 
-    outside = [path for path in used & read if not is_own(path) and _may_be_the_models(path)]
     tops = {name: path for name, path in imported.items() if "." not in name}
+    packages = {path.parent for path in tops.values() if path.stem == "__init__"}  # wherever they are installed
+    foreign = (path for path in used & read if not is_own(path) and packages.isdisjoint(path.parents))
+    outside = list(filter(_may_be_the_models, foreign))
     ours = {name for name, path in tops.items() if is_own(path) or is_harness(path)}
     ours |= {*sys.stdlib_module_names, "__main__", "__mp_main__"}
     source = imported.get(spec.source.split(":")[1]) if spec.source.startswith("python:") else None
@@ -90,7 +92,7 @@ def _may_be_the_models(path: Path) -> bool:
     def is_in(*folders: str | Path) -> bool:
         return any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
 
-    if CODE.search(path.name) or is_harness(path) or is_in(*KERNEL_FOLDERS, *hubs) or not path.is_file():
+    if CODE.search(path.name) or is_in(*KERNEL_FOLDERS, *hubs) or not path.is_file():
         return False
     hidden = is_in(Path.home()) and path.relative_to(Path.home().resolve()).parts[0].startswith(".")
     if hidden or is_in(sys.prefix, sys.base_prefix, *SYSTEM_FOLDERS, *settings):

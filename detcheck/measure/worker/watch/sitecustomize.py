@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import os
 import sys
+from importlib.machinery import SourceFileLoader
 from types import FrameType
 from typing import Any
 
@@ -21,6 +22,7 @@ WEIGHTS = (
 
 _log = os.open(LOG, os.O_WRONLY | os.O_APPEND)
 _seen: set[bytes] = set()
+_importing = [True]  # for each import under way, whether it is the project's
 
 
 def _write(kind: bytes, text: bytes) -> None:
@@ -49,7 +51,10 @@ def _audit(event: str, arguments: Any) -> None:
 
 
 def _in_project(frame: "FrameType | None") -> bool:
-    file = frame.f_code.co_filename if frame else ""
+    return frame is not None and _is_projects(frame.f_code.co_filename)
+
+
+def _is_projects(file: str) -> bool:
     return file.startswith(PROJECT_FOLDERS) and "-packages" + os.sep not in file
 
 
@@ -83,6 +88,20 @@ def _on_return(frame: FrameType, event: str, argument: Any) -> Any:
     return _on_return
 
 
+def _exec_module(loader: Any, module: Any, run: Any = SourceFileLoader.exec_module) -> None:
+    """Trace calls from the project's first import on, but not while a library imports, which would take seconds."""
+    global _tracer
+    own = _is_projects(loader.path)
+    _tracer, outer = _on_call if own else _tracer, _importing[-1]
+    _importing.append(own)
+    sys.settrace(_tracer if own else None)
+    try:
+        run(loader, module)
+    finally:
+        _importing.pop()
+        sys.settrace(_tracer if outer else None)
+
+
 def _run_the_environments_own() -> None:
     this = sys.modules.pop(__name__)
     sys.path.remove(os.path.dirname(__file__))  # noqa: PTH120
@@ -92,5 +111,7 @@ def _run_the_environments_own() -> None:
 
 
 _run_the_environments_own()
+_tracer = _on_call if _is_projects(os.path.abspath(sys.argv[0])) else None  # noqa: PTH100  (a helper's script)
 sys.addaudithook(_audit)
-sys.settrace(_on_call)
+SourceFileLoader.exec_module = _exec_module  # type: ignore[method-assign, assignment]
+sys.settrace(_tracer)
