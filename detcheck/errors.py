@@ -10,6 +10,16 @@ class DetcheckError(Exception):
     """A fault in the user's input, model or machine. Its text is the whole report: no traceback is shown."""
 
 
+class LfsPointerError(DetcheckError):
+    """Its argument is the file's path."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is a Git LFS pointer, not the file itself. Run `git lfs pull`; "
+            "on GitHub, give the checkout step `lfs: true`."
+        )
+
+
 class NoMasksError(DetcheckError):
     """The annotations outline no object."""
 

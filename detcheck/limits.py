@@ -7,6 +7,7 @@ from detcheck.errors import DetcheckError
 MAX_FILE_BYTES = 2 * 2**30
 MAX_PIXELS = 150_000_000
 MAX_BOXES_AN_IMAGE = 100_000
+MAX_CLASSES = 1_000_000
 MAX_DETECTIONS = 25_000_000  # in one pass of a model
 MAX_RESAMPLES = 100_000
 

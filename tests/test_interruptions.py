@@ -131,3 +131,37 @@ def test_a_stopped_run_keeps_its_results_and_leaves_no_worker_or_checkout(projec
     assert stop == "SIGKILL" or not any((tmp_path / "locks").iterdir())
     assert [each.verdict for each in read_run(run).results] == ["pass", "error"]
     assert read_run(run).status == (pytest.ExitCode.INTERRUPTED if stop == "SIGINT" else None)
+
+
+POOLED = """
+import multiprocessing, squares
+def detector(device):
+    made = squares.Squares(device)
+    made.pool = multiprocessing.get_context("fork").Pool(2)
+    return made
+"""
+
+
+@pytest.mark.parametrize("kill", [signal.SIGTERM, signal.SIGKILL], ids=["SIGTERM", "SIGKILL"])
+def test_a_cancelled_run_leaves_no_suspended_helper(project, kill):
+    (project.root / "pooled.py").write_text(POOLED)
+    project.suite(source="python:pooled:detector")
+    command = [sys.executable, "-m", "pytest", "benchmarks", "-k", "speed", "--detcheck-save=all"]
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as run:
+        family, stopped = [], 0
+        while stopped < 3:  # the worker and its pool, while the control is timed
+            assert run.poll() is None
+            with contextlib.suppress(psutil.NoSuchProcess):
+                run.suspend()
+                family = run.children(recursive=True)
+                stopped = sum(each.status() == psutil.STATUS_STOPPED for each in family)
+            if stopped < 3:
+                run.resume()
+                time.sleep(0.01)
+        run.send_signal(kill)
+        run.resume()
+    _, alive = psutil.wait_procs(family, timeout=5)
+    left = [each for each in alive if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+    for each in left:
+        each.kill()
+    assert not left

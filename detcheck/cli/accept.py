@@ -234,4 +234,4 @@ def _conclude(
         lines.append(f"{'Would delete' if dry_run else 'Deleted'} the baselines of {listing(orphans, len(orphans))}.")
     lines = lines or ["There is nothing to accept. --all takes the cases that passed too."]
     lines += [f"Not accepted: {label(each)}, {each.verdict}: {' '.join(each.gist[:1])}" for each in refused]
-    console.out(*lines, sep="\n", highlight=False)
+    console.out(*lines, sep="\n")

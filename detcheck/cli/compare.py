@@ -63,7 +63,7 @@ def compare(first: str, second: str, baselines: Path, as_json: bool) -> Verdict:
     for old, new, own in tables:
         console.print(say.pairs_table(first, second, own, old, new), "")
     for line in say.reasons(pairs):
-        console.out(line, highlight=False)
+        console.out(line)
     return verdict
 
 

@@ -16,6 +16,7 @@ from detcheck.metrics.scores import Evaluation
 from detcheck.report import accuracy as say
 from detcheck.report import crowds
 from detcheck.report.checks import sentences
+from detcheck.report.console import Terminal
 from detcheck.report.scores import points, signed, span, table
 from detcheck.store.baselines import AccuracyBaseline, CrowdScores
 from detcheck.store.checks import Check, Rule, Verdict
@@ -61,9 +62,9 @@ def _precision(request: Request, old: Path, new: Path, budgets: Budgets, resampl
     )
     details = say.details(before.boxes.scores, after.boxes.scores, diagnosis.boxes)
     first, *rest = *sentences(checks), *say.held_map(checks, budgets), *causes
-    console = Console()
+    console = Terminal()
     console.print(table("", ["metric", "before", "after", "change", "95% interval"], rows), "")
-    console.out(*details, "", f"{verdict}: {first}", *rest, sep="\n", highlight=False)
+    console.out(*details, "", f"{verdict}: {first}", *rest, sep="\n")
     return verdict
 
 
@@ -86,9 +87,9 @@ def _miss_rates(request: Request, old: Path, new: Path, budgets: Budgets, resamp
         )
         return verdict
     first, *rest = sentences(deciding) or [f"The miss rates are within the budget of {budgets.crowds[0].general:g}."]
-    console = Console()
+    console = Terminal()
     console.print(*crowds.crowd_tables("", result), "")
-    console.out(f"{verdict}: {first}", *rest, *causes, sep="\n", highlight=False)
+    console.out(f"{verdict}: {first}", *rest, *causes, sep="\n")
     return verdict
 
 

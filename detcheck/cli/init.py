@@ -41,6 +41,14 @@ def pytest_addoption_detcheck(parser):
 # The files by which pytest finds the root, and what each must hold for that.
 ROOT_MARKS = dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.py"), b"")
 ROOT_MARKS |= {"tox.ini": b"[pytest]", "setup.cfg": b"[tool:pytest]"}
+IGNORED = """\
+# detcheck's runs and reports hold copies of the data set's images.
+run.json
+run.json.earlier*
+*.run.json*
+report.html
+fleet.html
+"""
 INSTEAD = "For GPUs, use --detcheck-device=cuda."
 
 
@@ -51,6 +59,7 @@ def init(root: Path) -> None:
     print(_create(folder / "suite.toml", SUITE))
     print(_create(_tests_file(root), TESTS))
     print(_add_option(root))
+    print(_ignore_outputs(root / ".gitignore"))
     above = (root.resolve(), *root.resolve().parents)
     if not any(_holds(each / name, text) for each in above for name, text in ROOT_MARKS.items()):
         print(_create(root / "pytest.ini", "# It marks the project's root, wherever pytest is started.\n[pytest]\n"))
@@ -76,6 +85,22 @@ def _create(path: Path, text: str) -> str:
     return f"Wrote {path}."
 
 
+def _ignore_outputs(path: Path) -> str:
+    if not os.path.lexists(path):
+        return _create(path, IGNORED)
+    if path.is_symlink() or _holds(path, IGNORED.splitlines()[0].encode()):
+        return f"Kept {path} as it is."
+    with path.open("ab") as file:
+        file.write(_appendix(read_bytes(path), IGNORED, blank_lines=1))
+    return f"Added runs and reports to {path}."
+
+
+def _appendix(source: bytes, text: str, blank_lines: int) -> bytes:
+    """Return text to add to a file, with the file's own line ends."""
+    gap = "\n" * (blank_lines + (not source.endswith((b"\n", b"\r"))))
+    return (gap + text).replace("\n", "\r\n" if b"\r\n" in source else "\n").encode()
+
+
 def _add_option(root: Path) -> str:
     conftest = root / "conftest.py"
     # pytest reads the options of these before it parses its command line, and refuses one that is added twice.
@@ -87,8 +112,7 @@ def _add_option(root: Path) -> str:
     if not os.path.lexists(conftest):
         return _create(conftest, OPTION.format(late=""))
     source = read_bytes(conftest)
-    addition = "\n" * (2 if source.endswith((b"\n", b"\r")) else 3) + OPTION.format(late="  # noqa: E402, F811")
-    appended = addition.replace("\n", "\r\n" if b"\r\n" in source else "\n").encode()
+    appended = _appendix(source, OPTION.format(late="  # noqa: E402, F811"), blank_lines=2)
     try:
         for code in (source, source + appended):
             ast.parse(code)

@@ -10,9 +10,10 @@ from detcheck.data.columns import Reported, Truth
 from detcheck.data.formats import read_annotations
 from detcheck.data.results import read_results
 from detcheck.errors import DetcheckError
-from detcheck.files import write_output
+from detcheck.files import refuse_to_replace_data, write_output
 from detcheck.metrics.protocols import Coco, Protocol, protocol_named
 from detcheck.metrics.scores import Evaluation, evaluate
+from detcheck.report.console import Terminal
 from detcheck.text import counted, listing
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Request:
     truth: Path
     split: str | None
     masks: bool
-    protocol: str
+    protocol: str | None
     limit: int | None
     iou: float | None
     as_json: bool
@@ -41,7 +42,7 @@ class Request:
     def for_precision(self) -> tuple[Truth, Protocol]:
         if self.class_name is not None or self.plot is not None:
             raise DetcheckError("--class and --plot are for miss rates. Add --protocol citypersons.")
-        truth = read_annotations(self.truth, self.split, self.masks).truth
+        truth = self._annotations()
         protocol = protocol_named(self.protocol, truth, self.limit, self.iou)
         if isinstance(protocol, Coco) and self.limit is None and protocol != Coco():
             note(
@@ -58,8 +59,16 @@ class Request:
             raise DetcheckError("Miss rates are of boxes, so drop --iou-type segm.")
         if self.plot is not None and self.plot.suffix.lower() not in ("", ".htm", ".html"):
             raise DetcheckError(f"--plot writes HTML, so name the file {self.plot.stem}.html.")
-        truth = read_annotations(self.truth, self.split).truth
+        if self.plot is not None:
+            refuse_to_replace_data(self.plot)
+        truth = self._annotations()
         return truth, Scenes(truth, crowd_label(truth, self.class_name, "--class"), self.iou, self.limit)
+
+    def _annotations(self) -> Truth:
+        truth = read_annotations(self.truth, self.split, self.masks).truth
+        for line in truth.notes:
+            note(line)
+        return truth
 
     def draw(self, result: "CrowdResult") -> None:
         if self.plot is not None:
@@ -71,6 +80,8 @@ class Request:
 def read_detections(path: Path, truth: Truth) -> Reported:
     with Console(stderr=True).status("Reading"):
         reported = read_results(path, truth)
+    for line in reported.notes:
+        note(line)
     if left_out := reported.left_out:
         note(f"Left out {counted(left_out, 'detection')} of {path}, whose categories the annotations lack.")
     return reported
@@ -91,4 +102,4 @@ def score_miss_rates(path: Path, truth: Truth, scenes: "Scenes") -> "CrowdRun":
 
 
 def note(line: str) -> None:
-    Console(stderr=True).out(line, highlight=False)
+    Terminal(stderr=True).out(line)

@@ -1,4 +1,4 @@
-"""The reader for COCO annotations, and for CityPersons', which add what is visible and what to ignore."""
+"""The reader for COCO annotations, with what CityPersons, LVIS and CVAT add to them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from detcheck.data import coco_json
-from detcheck.data.coco_json import Category, Image, Segmentation, Xywh
+from detcheck.data import coco_json, cvat, lvis
+from detcheck.data.coco_json import Category, Image, RunLengths, Segmentation, Xywh
 from detcheck.data.columns import Id, Indices, Truth
 from detcheck.data.masks import encode_masks
 from detcheck.data.records import Annotations, checked, image_record, refuse_first, visible_share, with_visibility
@@ -28,6 +28,7 @@ class _Annotation(msgspec.Struct, gc=False):
     ignore: Any = None
     vis_ratio: float | None = None
     vis_bbox: Xywh | None = None
+    attributes: Any = None
 
 
 class _Outlined(_Annotation, gc=False):
@@ -61,19 +62,16 @@ def read_annotations(path: Path, masks: bool = False) -> Annotations:
 def read_truth(path: Path, masks: bool = False) -> Truth:
     """Images and classes come in the order of their ids, which is how pycocotools breaks tied scores."""
     coco = coco_json.decode(path, _Outlines if masks else _Boxes, "a COCO annotation file")
-    for listing in ("images", "categories", "annotations"):
-        coco_json.refuse_repeated_ids(path, listing, (each.id for each in getattr(coco, listing)))
     images, categories = (
-        sorted(each, key=lambda record: _id_order(record.id)) for each in (coco.images, coco.categories)
+        sorted(coco_json.without_copies(path, listing, getattr(coco, listing)), key=lambda each: _id_order(each.id))
+        for listing in ("images", "categories")
     )
     annotations = coco.annotations
+    coco_json.refuse_repeated_ids(path, "annotations", (each.id for each in annotations))
     xywh = coco_json.box_column(annotations)
     area = np.array([each.bbox[2] * each.bbox[3] if each.area is None else each.area for each in annotations], float)
     truth = Truth(
-        images=tuple(
-            image_record(path, each.id, each.file_name or each.im_name or "", each.width, each.height)
-            for each in images
-        ),
+        images=tuple(image_record(path, each.id, each.name, each.width, each.height) for each in images),
         classes=tuple(str(category.name) for category in categories),
         class_ids=tuple(category.id for category in categories),
         image=_positions(path, annotations, "image", {str(each.id): at for at, each in enumerate(images)}),
@@ -94,6 +92,7 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
     )
     negative = (xywh[:, 2:] < 0).any(axis=1) | (area < 0)
     refuse_first(negative, lambda row: f"{record(row)} has a negative width, height or area.")
+    truth = lvis.with_its_fields(path, _as_cvat_means(path, truth, annotations), images, categories)
     if any(each.vis_ratio is not None or each.vis_bbox for each in annotations):
         stated = (
             visible_share(each.bbox, each.vis_bbox) if each.vis_ratio is None else each.vis_ratio
@@ -105,7 +104,25 @@ def read_truth(path: Path, masks: bool = False) -> Truth:
         if not any(outlines.values()):
             raise NoMasksError(f"{path} has no segmentation in any annotation.")
         truth = replace(truth, masks=encode_masks(outlines, truth.image, truth, record))
-    return checked(path, truth)
+    return checked(path, truth, record)
+
+
+def _as_cvat_means(path: Path, truth: Truth, annotations: Sequence[_Annotation]) -> Truth:
+    """Turn rotated boxes, and take brush masks for objects."""
+    attributes = {row: each.attributes for row, each in enumerate(annotations) if isinstance(each.attributes, dict)}
+    if not attributes:
+        return truth
+    where = {row: f"{path}: annotations[{row}]" for row in attributes}
+    xywh, crowd, rotated = truth.xywh.copy(), truth.crowd.copy(), []
+    for row, own in attributes.items():
+        if degrees := cvat.rotation(where[row], own.get("rotation")):
+            xywh[row] = cvat.around_rotated(annotations[row].bbox, degrees)
+            rotated.append(where[row])
+    if brushed := [row for row, own in attributes.items() if crowd[row] and cvat.may_be_brushed(own)]:
+        outlined = coco_json.decode(path, _Outlines, "a COCO annotation file").annotations
+        brushed = [row for row in brushed if isinstance(outlined[row].segmentation, RunLengths)]
+        crowd[brushed] = False
+    return replace(truth, xywh=xywh, crowd=crowd, notes=tuple(cvat.notes(rotated, [where[row] for row in brushed])))
 
 
 def _positions(path: Path, annotations: Sequence[_Annotation], kind: str, listed: Mapping[str, int]) -> Indices:

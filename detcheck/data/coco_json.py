@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from detcheck.data.columns import Floats, Id, Indices
 from detcheck.errors import DetcheckError
-from detcheck.files import read_json, read_text
+from detcheck.files import read_json, read_text, refuse_merge_conflict
 
 Xywh = tuple[float, float, float, float]
 
@@ -23,11 +23,21 @@ class Image(msgspec.Struct, gc=False):
     im_name: str | None = None  # CityPersons' spelling
     width: float | None = None
     height: float | None = None
+    # LVIS's fields. It has no file names.
+    coco_url: Any = None
+    neg_category_ids: list[Id] | None = None
+    not_exhaustive_category_ids: list[Id] | None = None
+
+    @property
+    def name(self) -> str:
+        from_url = "/".join(self.coco_url.split("/")[-2:]) if isinstance(self.coco_url, str) else ""
+        return self.file_name or self.im_name or from_url
 
 
 class Category(msgspec.Struct, gc=False):
     id: Id
     name: str | int
+    frequency: Any = None
 
 
 class RunLengths(msgspec.Struct, gc=False):
@@ -35,6 +45,7 @@ class RunLengths(msgspec.Struct, gc=False):
     counts: str | list[int]
 
 
+Listed = TypeVar("Listed", Image, Category)
 Segmentation = list[list[float]] | RunLengths | None
 
 
@@ -49,6 +60,7 @@ def decode(path: Path, shape: Any, expected: str) -> Any:
         # Python writes those, though they are not JSON. Its own reader lets the record with them be named.
         return msgspec.convert(read_json(path), shape, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
+        refuse_merge_conflict(path)
         raise DetcheckError(f"{path} is not {expected}: {error}.") from None
 
 
@@ -60,6 +72,14 @@ def refuse_repeated_ids(path: Path, listing: str, ids: Iterable[Id | None]) -> N
             raise DetcheckError(
                 f"{path}: {listing}[{first}] and {listing}[{position}] both have the id {json.dumps(value)}."
             )
+
+
+def without_copies(path: Path, listing: str, records: Sequence[Listed]) -> list[Listed]:
+    """Drop exact copies, which the VGG Image Annotator and merged files hold, and refuse other repeated ids."""
+    firsts = {str(each.id): each for each in reversed(records)}
+    is_copy = [each is not firsts[str(each.id)] and each == firsts[str(each.id)] for each in records]
+    refuse_repeated_ids(path, listing, (None if copy else each.id for each, copy in zip(records, is_copy, strict=True)))
+    return [each for each, copy in zip(records, is_copy, strict=True) if not copy]
 
 
 def distinct(records: Sequence[Any], field: str) -> tuple[list[Id], Indices]:

@@ -22,6 +22,9 @@ class ImageRecord:
     id: Id
     name: str
     size: tuple[int, int] | None  # width, height
+    # In LVIS: the labels known to be absent, and those of which only some objects are annotated.
+    absent: tuple[int, ...] = ()
+    incomplete: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Truth:
     masks: Masks | None = None  # (N,)
     ignored: Flags | None = None  # (N,) marked `ignore`, which COCO's own protocol disregards
     visibility: Floats | None = None  # (N,) the visible area as a share of the full one
+    frequencies: tuple[str | None, ...] | None = None  # only in LVIS: for each class, r, c or f
+    from_yolo: bool = False
+    keypoint_values: int = 0  # that follow a box in YOLO's rows
+    notes: tuple[str, ...] = ()  # on what the reader left out or changed
 
     @cached_property
     def distinct_classes(self) -> list[str]:
@@ -52,7 +59,7 @@ class Truth:
     @cached_property
     def image_sizes(self) -> Floats:
         """(images, 2): width and height, or NaN."""
-        return np.array([image.size or (np.nan, np.nan) for image in self.images], np.float64)
+        return np.array([image.size or (np.nan, np.nan) for image in self.images], np.float64).reshape(-1, 2)
 
     @property
     def regions(self) -> Flags:
@@ -96,6 +103,7 @@ class Reported:
     numbered: Detections  # its labels index `numbers`
     numbers: Sequence[Id]
     meaning: Mapping[str, int]  # from a number, as text, to the truth's class
+    notes: tuple[str, ...] = ()
 
     @property
     def left_out(self) -> int:

@@ -17,6 +17,8 @@ from detcheck.files import read_text
 
 SUFFIX = ".odgt"
 PERSON = 1  # its id
+PERSON_TAGS = ("person", "pedestrian")
+REGION_TAGS = ("mask", "ignore")
 
 Line = TypeVar("Line")
 
@@ -41,7 +43,7 @@ class _Found(msgspec.Struct, gc=False):
     @property
     def category(self) -> Id:
         """Some tools write a class's number as the tag, and some list heads too."""
-        is_other = isinstance(self.tag, str) and self.tag.isalpha() and self.tag.lower() not in ("person", "pedestrian")
+        is_other = isinstance(self.tag, str) and self.tag.isalpha() and self.tag.lower() not in PERSON_TAGS
         return str(self.tag) if is_other else PERSON
 
 
@@ -78,12 +80,18 @@ def read_annotations(path: Path) -> Annotations:
     refuse_repeated_ids(path, "records", (each.ID for each in images))
     people = [(position, person) for position, image in enumerate(images) for person in image.gtboxes]
     records = [ImageRecord(each.ID, f"{each.ID}.jpg", None) for each in images]
-    truth = assemble(path, records, ["person"], [PERSON], [Box(image, 0, person.fbox) for image, person in people])
-    ignored = np.array([each.tag != "person" or each.extra.get("ignore") in (1, "1") for _, each in people], bool)
 
     def record(row: int) -> str:
         return f"{path}: a box of {images[people[row][0]].ID!r}"
 
+    boxes = [Box(image, 0, person.fbox) for image, person in people]
+    truth = assemble(path, records, ["person"], [PERSON], boxes, record)
+    tags = np.array([each.tag.strip().lower() for _, each in people])
+    refuse_first(
+        ~np.isin(tags, PERSON_TAGS + REGION_TAGS),
+        lambda row: f"{record(row)} has the tag {people[row][1].tag!r}, which is neither `person` nor `mask`.",
+    )
+    ignored = np.isin(tags, REGION_TAGS) | [each.extra.get("ignore") in (1, "1") for _, each in people]
     refuse_first(~np.isfinite(truth.area), lambda row: f"{record(row)} holds NaN or infinity.")
     refuse_first(
         ~ignored & (truth.xywh[:, 2:] < 0).any(axis=1), lambda row: f"{record(row)} has a negative width or height."
@@ -93,5 +101,5 @@ def read_annotations(path: Path) -> Annotations:
         truth = with_visibility(truth, np.array([visible_share(each.fbox, each.vbox) for _, each in people]), record)
     folders = ("Images", "images", f"CrowdHuman_{path.stem.removeprefix('annotation_')}/Images", ".")
     return Annotations(
-        checked(path, truth), path, [base / each for base in path.absolute().parents[:2] for each in folders]
+        checked(path, truth, record), path, [base / each for base in path.absolute().parents[:2] for each in folders]
     )

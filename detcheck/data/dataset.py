@@ -12,7 +12,7 @@ import numpy as np
 from detcheck.data.columns import Indices, Truth
 from detcheck.data.formats import read_annotations
 from detcheck.data.images import ImageFile
-from detcheck.data.records import portable
+from detcheck.data.paths import Respeller, portable
 from detcheck.data.subset import balanced_subset
 from detcheck.errors import DetcheckError, NoMasksError, UnscorableMasksError
 from detcheck.files import digest, read_bytes
@@ -74,6 +74,9 @@ class Dataset:
         columns = (truth.image, truth.label, truth.xywh, truth.area, truth.crowd, truth.difficult)
         for image, label, *rest, difficult in zip(*(column.tolist() for column in columns), strict=True):
             objects[image].append((truth.classes[label], *rest, *["difficult"] * difficult))
+        for listed, record in zip(objects, truth.images, strict=True):
+            listed += [("absent", truth.classes[label]) for label in record.absent]
+            listed += [("incomplete", truth.classes[label]) for label in record.incomplete]
         return [digest(*sorted(ascii(each).encode() for each in listed)) for listed in objects]
 
 
@@ -97,8 +100,8 @@ def _locate_images(source: Path, folders: Sequence[Path], names: list[str]) -> l
         spellings.append([f"{name.partition('_')[0]}/{name}" for name in bare])
     searched = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
     fewest: list[str] | None = None
-    for spelling, folder in itertools.product(spellings, searched):
-        paths = [str(folder / name) for name in spelling]
+    for respeller, spelling, folder in itertools.product((None, Respeller()), spellings, searched):
+        paths = [str((respeller and respeller.find(folder / name)) or folder / name) for name in spelling]
         absent = list(itertools.filterfalse(os.path.isfile, paths))
         if not absent:
             return paths

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from detcheck.data import coco, crowdhuman, voc, yolo
+from detcheck.data import coco, crowdhuman, voc
 from detcheck.data.records import Annotations
+from detcheck.data.yolo import labels as yolo_labels
+from detcheck.data.yolo import splits as yolo
 from detcheck.errors import DetcheckError, NoMasksError
 
 Split = TypeVar("Split")
@@ -15,7 +17,9 @@ def read_annotations(location: Path, split: str | None = None, masks: bool = Fal
     suffix = location.suffix.lower()
     if not location.is_dir():
         if suffix in yolo.YAML:
-            return _boxes_only(yolo.read_annotations(_choose(location, yolo.configured_splits(location), split)), masks)
+            return _boxes_only(
+                yolo_labels.read_annotations(_choose(location, yolo.configured_splits(location), split)), masks
+            )
         if crowdhuman.is_lines(location):
             return _boxes_only(crowdhuman.read_annotations(location), masks)
         if suffix in voc.XML:
@@ -29,7 +33,7 @@ def read_annotations(location: Path, split: str | None = None, masks: bool = Fal
     if not has_yaml and (folders := voc.splits(location)):
         return _boxes_only(voc.read_annotations(_choose(location, folders, split)), masks)
     if configured:
-        return _boxes_only(yolo.read_annotations(_choose(location, configured, split)), masks)
+        return _boxes_only(yolo_labels.read_annotations(_choose(location, configured, split)), masks)
     if files := crowdhuman.splits(location):
         return _boxes_only(crowdhuman.read_annotations(_choose(location, files, split)), masks)
     if files := coco.splits(location, ["*.json"]):

@@ -4,19 +4,23 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from detcheck.errors import DetcheckError
+from detcheck.files import refuse_lfs_pointer
 from detcheck.limits import MAX_PIXELS, check_image_size
 
 Pixels = NDArray[np.uint8]  # (H, W, 3), RGB
 
-SUFFIXES = frozenset(
-    {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-)
+SUFFIXES = frozenset((
+    ".avif", ".bmp", ".gif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm", ".pgm", ".png", ".pnm",
+    ".ppm", ".tga", ".tif", ".tiff", ".webp",
+))  # fmt: skip
+UNREADABLE_SUFFIXES = frozenset((".arw", ".cr2", ".dcm", ".dng", ".exr", ".heic", ".heif", ".jxl", ".nef"))
 # By EXIF orientation. Pillow's own function also rewrites the other tags, and raises on odd ones.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -76,6 +80,7 @@ def _opened(path: str) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise DetcheckError(f"The image {path} is past the limit of {MAX_PIXELS // 10**6} megapixels.") from None
     except (OSError, SyntaxError, ValueError) as error:
+        refuse_lfs_pointer(Path(path))
         raise DetcheckError(f"Cannot decode the image {path}: {error}.") from None
 
 

@@ -1,17 +1,17 @@
 """What the readers share: image names, and the checks that every format's records must pass."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from detcheck.data.columns import Flags, Floats, Id, ImageRecord, Indices, Truth
 from detcheck.data.images import SUFFIXES
+from detcheck.data.paths import portable
 from detcheck.errors import DetcheckError
 from detcheck.limits import MAX_BOXES_AN_IMAGE, check_image_size
 
@@ -27,25 +27,6 @@ class Box(NamedTuple):
     label: int
     xywh: tuple[float, float, float, float]
     difficult: bool = False
-
-
-def portable(written: str) -> PurePosixPath:
-    return PurePosixPath(written.strip().replace("\\", "/"))
-
-
-def visible_files(folder: Path, suffixes: Iterable[str] = SUFFIXES, pattern: str = "**/*") -> list[Path]:
-    """Without hidden files, such as macOS's ._NAME twins and Jupyter's checkpoints."""
-    found = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes)
-    shown = (path for path in found if not any(part[0] == "." for part in path.parts[len(folder.parts) :]))
-    return sorted(shown, key=Path.as_posix)
-
-
-def is_split(name: str) -> bool:
-    return re.fullmatch(r"(train(ing|val)?|val(id(ation)?)?|test(ing)?)[\d_-]*", name, re.IGNORECASE) is not None
-
-
-def split_folders(folder: Path) -> dict[str, Path]:
-    return {path.name: path for path in sorted(folder.glob("*")) if is_split(path.name) and path.is_dir()}
 
 
 def image_record(source: Path, number: Id, name: str, width: float | None, height: float | None) -> ImageRecord:
@@ -67,7 +48,12 @@ def parse_numbers(where: str, words: Sequence[str]) -> list[float]:
 
 
 def assemble(
-    source: Path, images: Sequence[ImageRecord], classes: Sequence[str], class_ids: Sequence[Id], boxes: Sequence[Box]
+    source: Path,
+    images: Sequence[ImageRecord],
+    classes: Sequence[str],
+    class_ids: Sequence[Id],
+    boxes: Sequence[Box],
+    record: Callable[[int], str],
 ) -> Truth:
     xywh = np.array([box.xywh for box in boxes], np.float64).reshape(-1, 4)
     truth = Truth(
@@ -81,7 +67,7 @@ def assemble(
         crowd=np.zeros(len(boxes), bool),
         difficult=np.array([box.difficult for box in boxes], bool),
     )
-    return checked(source, truth)
+    return checked(source, truth, record)
 
 
 def visible_share(full: Sequence[float], visible: Sequence[float] | None) -> float:
@@ -101,11 +87,21 @@ def with_visibility(truth: Truth, visibility: Floats, record: Callable[[int], st
     return replace(truth, crowd=regions, visibility=np.nan_to_num(visibility))
 
 
-def checked(source: Path, truth: Truth) -> Truth:
+def checked(source: Path, truth: Truth, record: Callable[[int], str]) -> Truth:
+    """Refuse annotations that cannot be scored. `record` says where a row of them was written."""
     if truth.crowd.all():
         reason = ", since all are marked `iscrowd` or `ignore`" if len(truth.crowd) else ""
         raise DetcheckError(f"{source} has no objects to score against{reason}.")
     check_counts(source, truth.image, truth.images, "objects")
+    near, far = truth.xywh[:, :2], truth.xywh[:, :2] + truth.xywh[:, 2:]
+    sizes = truth.image_sizes[truth.image]
+    # An empty box on the image's edge is not outside it.
+    outside = (((near >= sizes) & (far > sizes)) | ((far <= 0) & (near < 0))).any(axis=1) & ~np.isnan(sizes[:, 0])
+    expected = ~truth.regions if truth.visibility is None else ~truth.regions & (truth.visibility > 0)
+    refuse_first(
+        outside & expected,
+        lambda row: f"{record(row)} lies wholly outside its image of {sizes[row, 0]:.0f}x{sizes[row, 1]:.0f} pixels.",
+    )
     return truth
 
 

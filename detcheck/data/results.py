@@ -1,4 +1,4 @@
-"""The reader for detections: a list of COCO results, a COCO object whose annotations have scores, or an .odgt."""
+"""The reader for detections: COCO results as a list or in a COCO object, an .odgt file, or a folder of YOLO files."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter, length_hint
@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from detcheck.data import coco_json, crowdhuman
-from detcheck.data.classes import ClassNames
+from detcheck.data import coco_json, crowdhuman, numbering
 from detcheck.data.coco_json import Category, Image, Segmentation
 from detcheck.data.columns import Detections, Id, Indices, Masks, Reported, Truth
 from detcheck.data.masks import encode_masks
 from detcheck.data.records import ImageNames, check_counts, refuse_first
+from detcheck.data.yolo.detections import read_folder
 from detcheck.errors import DetcheckError
 
 
@@ -44,6 +44,8 @@ class _Outlines(_Lists):
 
 def read_results(path: Path, truth: Truth) -> Reported:
     """With masks if the truth has them."""
+    if path.is_dir():
+        return read_folder(path, truth)
     lists, results = _decode(path, masks=truth.masks is not None)
     sides = np.fromiter(map(length_hint, map(attrgetter("bbox"), results)), np.int64, len(results))  # 0 for None
     refuse_first((sides != 0) & (sides != 4), lambda row: f"{path}: $[{row}].bbox has {sides[row]} numbers, not 4.")
@@ -65,8 +67,8 @@ def read_results(path: Path, truth: Truth) -> Reported:
         area = xywh[:, 2:].clip(min=0).prod(axis=1)
         xywh[boxless], area[boxless] = (list(map(measure, stand_ins)) for measure in (coco_mask.toBbox, coco_mask.area))
     refuse_first(~np.isfinite(xywh @ np.ones(4) + score), lambda row: f"{record(row)} holds NaN or infinity.")
-    meaning = _meaning(path, numbers, lists.categories, named, truth)
-    return Reported(Detections(image, label, xywh, score, area, masks), numbers, meaning)
+    found = Detections(image, label, xywh, score, area, masks)
+    return numbering.from_json(path, found, numbers, lists.categories, named, truth)
 
 
 def _stand_ins(path: Path, rows: Indices, image: Indices, truth: Truth, record: Callable[[int], str]) -> Masks:
@@ -89,7 +91,7 @@ def _decode(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
 
 def _images(path: Path, results: Sequence[_Result], listed: Sequence[Image], named: bool, truth: Truth) -> Indices:
     """A file that names its images is joined by those names, since it may number them in its own way."""
-    coco_json.refuse_repeated_ids(path, "images", (image.id for image in listed))
+    listed = coco_json.without_copies(path, "images", listed)
     truth_named = any(image.name for image in truth.images)
     ids, places = coco_json.distinct(results, "file_name" if named and truth_named else "image_id")
     by_id: dict[str, int] = {}
@@ -125,25 +127,3 @@ def _image_ids(truth: Truth) -> dict[str, int]:
     # Ultralytics turns the name 000139.jpg into the id 139.
     unpadded = {(text.lstrip("0") or "0") if text.isdecimal() else text: position for text, position in exact.items()}
     return unpadded | exact if len(unpadded) == len(exact) else exact
-
-
-def _meaning(
-    path: Path, numbers: Sequence[Id], listed: Sequence[Category], ultralytics: bool, truth: Truth
-) -> dict[str, int]:
-    coco_json.refuse_repeated_ids(path, "categories", (category.id for category in listed))
-    by_id = {} if listed else {str(number): label for label, number in enumerate(truth.class_ids)}
-    counts_from_0 = truth.class_ids == tuple(range(len(truth.classes))) and (truth.label == 0).any()
-    if ultralytics and counts_from_0 and 0 not in numbers:  # its results count from 1 the classes of its data.yaml
-        by_id = {str(label + 1): label for label in by_id.values()}
-    named = {str(each.id): str(each.name) for each in listed} or {
-        each: each for each in numbers if isinstance(each, str) and each not in by_id and not each.isdecimal()
-    }
-    classes = ClassNames(truth)
-    meaning = by_id | {number: label for number, name in named.items() if (label := classes.find(name)) is not None}
-    if numbers and meaning.keys().isdisjoint(map(str, numbers)):
-        first, theirs = named.get(str(numbers[0]), numbers[0]), truth.classes if listed else truth.class_ids
-        raise DetcheckError(
-            f"{path} has no category in common with the annotations: its first is {first!r}, and theirs start with "
-            f"{list(theirs[:5])}. Are its labels shifted? A `category_id` may also be a class's name."
-        )
-    return meaning

@@ -3,7 +3,7 @@
 import numpy as np
 
 from detcheck.data.columns import Indices, Truth, rows_by_key
-from detcheck.data.records import portable
+from detcheck.data.paths import portable
 from detcheck.files import digest
 
 

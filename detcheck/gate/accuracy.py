@@ -51,7 +51,7 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
         Finding(outcome.finding.checks, [*(end.absent(slot) if slot else ()), *outcome.finding.lines]),
         others,
         changes(pair.reference.under_test, record.under_test) if pair.reference else [],
-        [*unlike.values(), *say.coverage(run, own.passes.held_out)],
+        [*unlike.values(), *own.passes.dataset.truth.notes, *say.coverage(run, own.passes.held_out)],
         list(own.notes_on_saving(slot)) if slot and saving else [],
         packed,
     )
@@ -82,7 +82,7 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
         unlike_published=tuple(unlike),
         parent=parent,
         crowds=outcome.crowds,
-        pictures=tuple(pictures) if session.options.pictures or session.options.json else (),
+        pictures=tuple(pictures) if session.options.pictures or session.options.run_pictures else (),
         precision=precision,
         detections=None if is_stored else packed,
         **fields,

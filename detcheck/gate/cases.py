@@ -28,6 +28,7 @@ class Options:
     against_install: bool = False
     reset_anchor: bool = False
     pictures: Path | None = None
+    run_pictures: bool = False
     json: Path | None = None
 
 

@@ -23,6 +23,7 @@ from detcheck.measure.device_lock import device_lock
 from detcheck.report.gallery import save_pictures
 from detcheck.report.progress import Update, progress
 from detcheck.store.results import AccuracyResult, AnyResult, SpeedResult
+from detcheck.text import printable
 from detcheck.verdict.checks import FAILED, is_green
 
 R = TypeVar("R", SpeedResult, AccuracyResult)
@@ -73,9 +74,9 @@ class Gate:
         if result.reason:
             self._item.user_properties.append(("reason", result.reason))
         if not is_green(result.verdict):
-            pytest.fail(f"{result.verdict}: " + "\n".join(result.explanation), pytrace=False)
+            pytest.fail(printable(f"{result.verdict}: " + "\n".join(result.explanation)), pytrace=False)
         if not isinstance(result, passing):  # the test's own assertions have no measurement to look at
-            pytest.xfail(" ".join(result.gist))
+            pytest.xfail(printable(" ".join(result.gist)))
         return result
 
     def _measured(self, end: Concluding, measure: Callable[[Concluding, Update], AnyResult]) -> AnyResult:
@@ -91,6 +92,8 @@ class Gate:
                 return ran_out_of_memory(end, error)
         if isinstance(result, AccuracyResult) and (folder := self._session.options.pictures):
             save_pictures(result, folder / case.id)
+            if not self._session.options.run_pictures:
+                return msgspec.structs.replace(result, pictures=())
         return result
 
     @contextlib.contextmanager

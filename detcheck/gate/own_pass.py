@@ -103,7 +103,7 @@ class OwnPass:
         if slot.baseline is None:
             return Pair(None, None, self.now)
         kept = detections.load(slot.source.with_name(slot.baseline.detections)) if slot.baseline.detections else None
-        return with_baseline(slot.baseline, kept, self.scoring, self.run, self.now, settings.max_detections is not None)
+        return with_baseline(slot.baseline, kept, self.scoring, self.run, self.now, settings)
 
     def reference_pass(self) -> AccuracyPass:
         assert self.plan.counterpart.side is not None

@@ -12,8 +12,9 @@ from detcheck.errors import DetcheckError
 from detcheck.files import relative
 from detcheck.gate.session import Session
 from detcheck.measure.git import head_of
+from detcheck.store.earlier_runs import discard, set_aside
 from detcheck.store.results import AnyResult, ErrorResult
-from detcheck.store.run import GateTest, Run, write_run
+from detcheck.store.run import GateTest, Run, is_whole, write_run
 from detcheck.suite.model import KINDS
 from detcheck.verdict.checks import FAILED
 
@@ -67,6 +68,12 @@ class Recorder:
         if time.monotonic() >= self._next_write:
             self.write()
 
+    def finish(self, status: int) -> None:
+        self.run.status = status
+        self.write()
+        if self.path and not self.fault and is_whole(self.run):
+            discard(self.path)
+
     def write(self) -> None:
         if self.path is None:
             return
@@ -75,7 +82,7 @@ class Recorder:
             write_run(self.run, self.path)
             self.fault = None
         except DetcheckError as error:
-            with contextlib.suppress(OSError):
-                self.path.unlink()  # what is there is not this run
+            with contextlib.suppress(DetcheckError):
+                set_aside(self.path)  # what is there is not this run
             self.fault, self.path = (str(error), self.path) if self._asked_for else (None, None)
         self._next_write = start + (time.monotonic() - start) / WRITING_SHARE

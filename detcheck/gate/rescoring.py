@@ -9,13 +9,15 @@ from detcheck.data.classes import ClassNames
 from detcheck.data.columns import Indices
 from detcheck.diagnose.accuracy import Scored
 from detcheck.gate.scoring import Scoring
+from detcheck.limits import MAX_BOXES_AN_IMAGE
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.metrics.crowds.sweep import BEFORE_NMS
-from detcheck.metrics.protocols import Coco, Protocol, protocol_described
+from detcheck.metrics.protocols import LARGER_LIMITS, Coco, Lvis, Protocol, protocol_described
 from detcheck.report import references as say
 from detcheck.store.baselines import AccuracyBaseline
 from detcheck.store.checks import Check
 from detcheck.store.detections import Kept
+from detcheck.suite import Settings
 from detcheck.verdict.accuracy import other_protocol
 from detcheck.verdict.cases import can_rescore
 from detcheck.verdict.checks import same_digests
@@ -33,14 +35,14 @@ class Pair:
 
 
 def with_baseline(
-    baseline: AccuracyBaseline, kept: Kept | None, scoring: Scoring, run: AccuracyPass, now: Scored, fixed_limit: bool
+    baseline: AccuracyBaseline, kept: Kept | None, scoring: Scoring, run: AccuracyPass, now: Scored, settings: Settings
 ) -> Pair:
     """Pair a pass with a baseline: under the baseline's metric, on today's labels, and on the images that both have.
 
-    `fixed_limit` says that the suite sets `max_detections`.
+    Where the data chose another metric, and the suite did not, the baseline's detections are scored under that one.
     """
     dataset, theirs = scoring.dataset, protocol_described(baseline.protocol.get("metric", "")) or scoring.metric
-    metric = scoring.metric if kept and not fixed_limit and _only_raises_limit(theirs, scoring.metric) else theirs
+    metric = scoring.metric if kept and _follows_data(theirs, scoring.metric, settings) else theirs
     obstacles = (other_protocol(baseline, now.record, ("metric",)),) if metric != scoring.metric else ()
     whole = scoring.otherwise(dataset, metric)
     scored = now if whole is scoring else _scored_again(whole, run, now, None)
@@ -63,14 +65,16 @@ def with_baseline(
         reference = msgspec.structs.replace(
             baseline, crowds=reference.crowds, undetected_classes=reference.undetected_classes
         )
-    limit = metric.limit if metric != theirs else None
-    return Pair(
-        reference, before, scored, obstacles, (*say.rescored(len(common), changes, limit), *say.changed_data(changes))
-    )
+    rescored = say.rescored(len(common), changes, str(metric) if metric != theirs else None)
+    return Pair(reference, before, scored, obstacles, (*rescored, *say.changed_data(changes)))
 
 
-def _only_raises_limit(old: Protocol, new: Protocol) -> bool:
-    return isinstance(old, Coco) and isinstance(new, Coco) and new.limit > old.limit
+def _follows_data(old: Protocol, new: Protocol, settings: Settings) -> bool:
+    """Say whether the new metric differs only in what the data decides: the detection limit, or LVIS's rules."""
+    usual_limit = old.limit in (Coco.limit, *LARGER_LIMITS, MAX_BOXES_AN_IMAGE)
+    if not isinstance(old, Coco) or settings.max_detections is not None:
+        return False
+    return isinstance(new, Lvis) or (isinstance(new, Coco) and (usual_limit or new.limit > old.limit))
 
 
 def _scored_again(scoring: Scoring, run: AccuracyPass, now: Scored, images: Indices | None) -> Scored:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from detcheck.data.dataset import Dataset
-from detcheck.data.images import ImageFile
-from detcheck.data.records import visible_files
+from detcheck.data.images import SUFFIXES, ImageFile
+from detcheck.data.paths import visible_files
 from detcheck.errors import DetcheckError
 from detcheck.files import digest, read_bytes
 from detcheck.measure.processes import Servers
@@ -47,7 +47,7 @@ def calibration_images(model: Model, dataset: Dataset) -> tuple[ImageFile, ...]:
             raise DetcheckError("The data has too few images to calibrate on some. Set `calibration_data`.")
         return tuple(files[each] for each in sorted(files)[: min(count, most)])
     folder, scored = model.path(written), set(dataset.image_digests)
-    shuffled = sorted(visible_files(folder), key=lambda path: digest(path.name.encode(errors="replace")))
+    shuffled = sorted(visible_files(folder, SUFFIXES), key=lambda path: digest(path.name.encode(errors="replace")))
     apart = (ImageFile(str(path), None) for path in shuffled if digest(read_bytes(path)) not in scored)
     if not (chosen := tuple(itertools.islice(apart, count))):
         problem = "holds only images that are scored" if shuffled else "is no folder of images"

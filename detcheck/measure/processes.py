@@ -20,6 +20,7 @@ import psutil
 
 from detcheck.errors import DetcheckError, OutOfMemoryError
 from detcheck.measure.deaths import cause_of_death, last_output, was_killed
+from detcheck.measure.janitor import Janitor
 from detcheck.measure.watchdog import Activity, Watchdog
 from detcheck.measure.worker.server import ENDED, GREETING
 from detcheck.measure.worker.service import Service
@@ -62,7 +63,7 @@ class Server:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._forks: bool | None = None
         self._family: list[psutil.Process] = []
-        self._timeout = 0.0
+        self._janitor, self._timeout = Janitor(), 0.0
         variables = dict.fromkeys(THREAD_VARIABLES, str(launch.threads))
         variables |= {"CUDA_VISIBLE_DEVICES": launch.visible_gpu, "PYTHONHASHSEED": "0"}
         if launch.watch:
@@ -114,9 +115,12 @@ class Server:
 
     def ask(self, method: Callable[[Service, *Arguments], Reply], *arguments: *Arguments) -> Reply:
         self._send((method, arguments))
-        reply: Reply = self._receive(loading=method.__name__ in ("load", "convert"))
+        loading = method.__name__ in ("load", "convert")
+        reply: Reply = self._receive(loading)
         if reply == ENDED:
             self._fail(cause_of_death(0))
+        if loading:
+            self._janitor.look_after(self._descendants(self._worker))
         return reply
 
     def stream(
@@ -131,6 +135,8 @@ class Server:
     def count_helpers(self) -> int:
         """Look up the processes that the model has started, so that `freeze` reaches them too."""
         self._family = [self._worker, *self._descendants(self._worker)]
+        # On Linux the worker itself dies with its parent.
+        self._janitor.look_after(self._family[1:] if sys.platform == "linux" else self._family)
         return len(self._family) - 1
 
     def pin(self, core: int | None) -> int | None:
@@ -153,6 +159,7 @@ class Server:
         for process in [*self._family, *self._descendants(self._process), self._process]:
             self._signal(process.kill)
         self._process.wait()
+        self._janitor.close()
         with contextlib.suppress(OSError):
             self._process.stdin.close()
         self._log.close()

@@ -31,6 +31,14 @@ class Rules(NamedTuple):
     closest_only: bool = False  # a detection may not fall back on the next object if its closest is taken
 
 
+class Exemptions(NamedTuple):
+    """What a protocol leaves out."""
+
+    objects: Flags  # (N,)
+    detections: Flags  # (M,) each must be unable to take an object from a detection that is scored
+    unless_right: Flags  # (M,) detections that count only as true positives
+
+
 class Table(NamedTuple):
     """A row for each detection, by class and then by falling score."""
 
@@ -70,7 +78,13 @@ class _Workspace(NamedTuple):
     closeness: Floats
 
 
-def match(truth: Truth, found: Detections, rules: Rules, ranking: tuple[Indices, Indices] | None = None) -> Matches:
+def match(
+    truth: Truth,
+    found: Detections,
+    rules: Rules,
+    ranking: tuple[Indices, Indices] | None = None,
+    exempt: Exemptions | None = None,
+) -> Matches:
     order, class_start = ranking or ranked(found, len(truth.classes))
     rows, strata = len(found), len(rules.wanted)
     table = Table(
@@ -86,12 +100,13 @@ def match(truth: Truth, found: Detections, rules: Rules, ranking: tuple[Indices,
     area = np.maximum(found.xywh[:, 2], 0) * np.maximum(found.xywh[:, 3], 0) if found.area is None else found.area
     geometry = shapes(truth, found, rules.regions, rules.pixel)
     objects = np.lexsort((truth.image, truth.label))
+    objects = objects if exempt is None else objects[~exempt.objects[objects]]
     object_start = np.searchsorted(truth.label[objects], np.arange(len(truth.classes) + 1))
     area, object_image, images = area[order], truth.image[objects], len(truth.images)
 
     def match_classes(labels: Indices) -> None:
         work = _Workspace(
-            np.zeros((strata, len(objects)), np.uint16),
+            np.zeros((strata, len(truth.label)), np.uint16),
             first=np.zeros(images, np.int64),
             end=np.zeros(images, np.int64),
             seen=np.zeros(images, np.int64),
@@ -102,6 +117,9 @@ def match(truth: Truth, found: Detections, rules: Rules, ranking: tuple[Indices,
 
     parts = np.flatnonzero(np.diff(class_start[:-1] // ROWS_A_THREAD)) + 1
     in_threads(match_classes, np.split(np.arange(len(truth.classes)), parts))
+    if exempt is not None:
+        table.hit[:, exempt.detections[order]] = 0
+        np.copyto(table.counted, table.hit, where=(exempt.detections | exempt.unless_right)[order])
     return Matches(truth, found, rules, geometry, table)
 
 

@@ -44,7 +44,7 @@ class Evaluation:
 
 
 def evaluate(truth: Truth, detections: Detections, protocol: Protocol) -> Evaluation:
-    matches = match(truth, detections, protocol.rules(truth))
+    matches = match(truth, detections, protocol.rules(truth), exempt=protocol.exemptions(truth, detections))
     summary, ap = protocol.numbers(matches, unweighted(truth))
     classes = truth.distinct_classes
     objects, found = (

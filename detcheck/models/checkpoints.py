@@ -31,14 +31,18 @@ TENSOR_PARTS: dict[tuple[str, str], Callable[..., Any]] = {
 }
 
 
-def download(url: str) -> Mapping[str, Any]:
-    """The checkpoint at this address, kept in torch's cache."""
+def download(url: str, check_hash: bool = False) -> Mapping[str, Any]:
+    """Return the checkpoint at this address, kept in torch's cache. `check_hash` holds it to the digest in its name."""
     path = Path(torch.hub.get_dir()) / "checkpoints" / _file_name(url)
+    if path.exists():
+        try:
+            return read(path)
+        except DetcheckError as error:
+            raise DetcheckError(f"{error} It was left as it is. Delete it to download {url} again.") from None
     try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(url, str(path))
-    except (OSError, HTTPException) as error:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path), _digest_in_name(url) if check_hash else None)
+    except (OSError, HTTPException, RuntimeError) as error:
         raise DetcheckError(
             f"Cannot download the published weights from {url}: {error}.\n"
             'Set `weights` to a local copy, or to "none" to time an untrained model.'
@@ -54,9 +58,9 @@ def is_published(path: str, url: str) -> bool:
     """Whether a file has the published one's name, or the digest in that name."""
     if Path(path).name == _file_name(url):
         return True
-    named = re.search(r"-([0-9a-f]{8,})\.\w+$", url)
+    named = _digest_in_name(url)
     with Path(path).open("rb") as file:
-        return named is not None and hashlib.file_digest(file, "sha256").hexdigest().startswith(named[1])
+        return named is not None and hashlib.file_digest(file, "sha256").hexdigest().startswith(named)
 
 
 def read(path: Path) -> Mapping[str, Any]:
@@ -101,6 +105,11 @@ def require_fit(origin: str, missing: Sequence[str], unexpected: Sequence[str]) 
         if relevant := sorted(name for name in names if not IRRELEVANT.search(name)):
             found = problem.format(counted(len(relevant), "tensor"))
             raise DetcheckError(f"The checkpoint {origin} {found}, such as {relevant[0]}. It does not fit the model.")
+
+
+def _digest_in_name(url: str) -> str | None:
+    found = re.search(r"-([0-9a-f]{8,})\.\w+$", url)
+    return found[1] if found else None
 
 
 def _file_name(url: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from detcheck.data.coco_classes import NUMBERINGS
 from detcheck.data.images import ImageFile, Pixels
 from detcheck.errors import DetcheckError
 
@@ -61,5 +62,14 @@ def class_names(detector: Detector, spec: ModelSpec) -> dict[int, str] | None:
     classes = spec.classes or getattr(detector, "classes", None)
     if classes is None:
         return None
+    if isinstance(classes, str):
+        if classes not in NUMBERINGS:
+            raise DetcheckError(
+                f"The detector's `classes` is the text {classes[:40]!r}. Give a list of names, or one of: "
+                f"{', '.join(NUMBERINGS)}."
+            )
+        classes = NUMBERINGS[classes]
+    if isinstance(classes, set | frozenset):
+        raise DetcheckError("The detector's `classes` is a set, which has no order. Give a list of names.")
     pairs = classes.items() if isinstance(classes, Mapping) else enumerate(classes)
     return {int(label): str(name) for label, name in pairs}

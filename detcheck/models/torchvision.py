@@ -86,7 +86,7 @@ class TorchvisionDetector(TorchDetector):
 
 def _as_published(name: str, published: Any, path: str | None, options: Mapping[str, Any]) -> nn.Module:
     """The builder freezes and alters some normalisation layers only if it loads the weights itself."""
-    checkpoint = checkpoints.download(published.url) if path is None else checkpoints.read(Path(path))
+    checkpoint = checkpoints.download(published.url, check_hash=True) if path is None else checkpoints.read(Path(path))
     with mock.patch.object(published, "get_state_dict", return_value=checkpoint):
         try:
             model: nn.Module = get_model(name, weights=published, **options)

@@ -52,6 +52,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     option("--detcheck-tests", metavar="FILE", help=argparse.SUPPRESS)  # the ids that one job of `detcheck submit` runs
     option("--detcheck-pictures", type=_given, metavar="DIR", help="draw the most crowded and the worst images there")
+    option("--detcheck-no-run-pictures", action="store_true", help="keep copies of the images out of the run's file")
     option("--detcheck-against", type=_given, metavar="REF", help="compare side by side with a git revision")
     option(
         "--detcheck-against-python",

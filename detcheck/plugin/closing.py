@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from detcheck.store.run import Run
 
 PLANNED: pytest.StashKey[bool] = pytest.StashKey()
+ONLY_LISTING = {"--collect-only", "--collectonly", "--co", "--fixtures", "--markers", "--setup-plan", "--help", "-h"}
 RESULTS, PLAN = "detcheck_results", "detcheck_plan"  # attributes of reports, which travel back from xdist's workers
 
 
@@ -39,12 +41,18 @@ class Closing:
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._asked = config, config.option.detcheck_json
         self._recorder: Recorder | None = None
+        self._earlier: Path | None = None
         if self._asked and (path := typed_path(config, self._asked)).is_file():
-            with path.open("rb") as file:
-                start = file.read(100)
-            if start.strip() and b'"run_version"' not in start:
-                raise pytest.UsageError(f"--detcheck-json would replace {path}, which is not a run. Name another file.")
-            path.unlink()  # an earlier run must not pass for this one
+            from detcheck.errors import DetcheckError
+            from detcheck.store.earlier_runs import set_aside
+
+            if ONLY_LISTING.intersection(config.invocation_params.args):
+                self._asked = None
+                return
+            try:
+                self._earlier = set_aside(path)
+            except DetcheckError as error:
+                raise pytest.UsageError(f"--detcheck-json: {error}") from None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._asked and CATALOGUE in self._config.stash:
@@ -65,13 +73,14 @@ class Closing:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._recorder is not None:
-            self._recorder.run.status = int(session.exitstatus)
-            self._recorder.write()
+            self._recorder.finish(int(session.exitstatus))
             if self._recorder.fault:
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._earlier is not None and self._earlier.exists():
+            terminalreporter.write_line(f"This is not a whole run, so the earlier one is kept as {self._earlier}.")
         if (recorder := self._recorder) is None:
             return
         import msgspec

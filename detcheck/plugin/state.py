@@ -38,6 +38,7 @@ def catalogue_of(config: pytest.Config) -> Catalogue:
             reset_anchor=option.detcheck_reset_anchor,
             json=option.detcheck_json and typed(option.detcheck_json),
             pictures=option.detcheck_pictures and typed(option.detcheck_pictures),
+            run_pictures=bool(option.detcheck_json) and not option.detcheck_no_run_pictures,
             against=option.detcheck_against,
             against_install=option.detcheck_against_install,
             against_python=str(typed(python)) if python and typed(python).exists() else python,

@@ -65,6 +65,7 @@ def coverage(run: AccuracyPass, held_out: int) -> Iterator[str]:
     """Say which classes, masks and images were not scored."""
     if run.classes.data_only:
         yield f"These classes score zero, because the model lacks them: {listing(run.classes.data_only, most=20)}."
+        yield from run.classes.suggestion.splitlines()
     if run.classes.model_only:
         classes, detections = counted(len(run.classes.model_only), "class"), counted(run.reported.left_out, "detection")
         yield f"Left out, because the data set lacks them: {classes} of the model, with {detections}."

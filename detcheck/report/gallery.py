@@ -35,6 +35,8 @@ def pictures(
 
 def save_pictures(result: AccuracyResult, folder: Path) -> None:
     ranks = Counter[str]()
+    if result.pictures:  # they are copies of the data set's images
+        write_output(folder / ".gitignore", b"*\n")
     for picture in result.pictures:
         ranks[picture.kind] += 1
         write_output(

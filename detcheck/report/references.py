@@ -33,13 +33,13 @@ def accepted(revision: str, reason: str) -> str:
     return f"Accepted against {revision}: {' '.join(reason.split())}"
 
 
-def rescored(common_images: int, changes: Mapping[str, Sequence[str]], limit: int | None) -> Iterator[str]:
-    """`limit` is the detection limit, if the baseline's was lower."""
+def rescored(common_images: int, changes: Mapping[str, Sequence[str]], metric: str | None) -> Iterator[str]:
+    """Say how a baseline was scored again. `metric` is today's, if the baseline had another."""
     if changes:
         shared = f"the {counted(common_images, 'image')} that both have"
         yield f"The data has changed, so the baseline's detections were scored against today's labels, on {shared}."
-    if limit:
-        yield f"The baseline's detections were scored again with a limit of {limit}, since its own limit hid objects."
+    if metric:
+        yield f"The baseline's detections were scored again under the metric that this data needs: {metric}."
 
 
 def changed_data(changes: Mapping[str, Sequence[str]]) -> list[str]:

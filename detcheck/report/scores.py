@@ -9,6 +9,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from detcheck.metrics.bootstrap import Shift
+from detcheck.text import printable
 
 VISIBLE = 5e-5  # the least change that shows in two decimals of a point
 
@@ -35,8 +36,8 @@ def number(value: float | None) -> str:
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], caption: str = "") -> Table:
     built = Table(
-        title=Text(title, "table.title"),
-        caption=Text(caption, "table.caption"),
+        title=Text(printable(title), "table.title"),
+        caption=Text(printable(caption), "table.caption"),
         box=box.SIMPLE_HEAD,
         title_justify="left",
         caption_justify="left",
@@ -46,7 +47,7 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text
         collapse_padding=True,
     )
     for position, header in enumerate(headers):
-        built.add_column(Text(header), justify="right" if position else "left", overflow="fold")
+        built.add_column(Text(printable(header)), justify="right" if position else "left", overflow="fold")
     for row in rows:
-        built.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # never markup
+        built.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))  # never markup
     return built

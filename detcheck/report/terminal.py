@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from detcheck.measure.figures import SpeedFigures
+from detcheck.report.console import Terminal
 from detcheck.report.crowds import crowd_tables
 from detcheck.report.notices import adoption, notices
 from detcheck.report.ratios import new_hardware_tables
@@ -15,6 +16,7 @@ from detcheck.report.variants import variants_table
 from detcheck.store.checks import Change, Rule
 from detcheck.store.results import AccuracyResult, AnyResult, SpeedResult, label
 from detcheck.store.run import Run
+from detcheck.text import printable
 from detcheck.verdict.checks import is_green, passes
 
 NOTABLE_MACHINE_CHANGE = 0.02
@@ -25,7 +27,7 @@ def closing(run: Run, accept: Sequence[str] | None, width: int, coloured: bool) 
     """`accept` is the arguments that name this run to `detcheck accept`, if it has a file."""
     console = wide_console(run.results, width, coloured)
     last = [*notices(run), *(adoption(run, accept) if accept else ())]
-    for part in [*_parts(run.results), *[Text("\n".join(last))] * bool(last)]:
+    for part in [*_parts(run.results), *[Text(printable("\n".join(last)))] * bool(last)]:
         with console.capture() as captured:
             console.print(part, crop=False, soft_wrap=isinstance(part, Text))
         yield "\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n"
@@ -34,7 +36,7 @@ def closing(run: Run, accept: Sequence[str] | None, width: int, coloured: bool) 
 def wide_console(results: Sequence[AnyResult], width: int = 0, coloured: bool | None = None) -> Console:
     """One that folds no name."""
     names = max((2 * len(each.shown_name) + len(each.machine) for each in results), default=0)
-    return Console(width=max(width, NUMBERS_WIDTH + names), force_terminal=coloured)
+    return Terminal(width=max(width, NUMBERS_WIDTH + names), force_terminal=coloured)
 
 
 def _parts(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
@@ -53,7 +55,7 @@ def _parts(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
     notes = [f"{label(each)}: {line}" for each in results if is_green(each.verdict) for line in each.explanation]
     notes += _batch_dependence(scored)
     if notes:
-        yield Text("\n".join(notes))
+        yield Text(printable("\n".join(notes)))
     machines = dict.fromkeys(each.machine for each in results)
     for machine in machines:
         rows = (_coloured(each) for each in results if each.machine == machine)

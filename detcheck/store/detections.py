@@ -12,6 +12,7 @@ import numpy as np
 from detcheck.data.classes import ClassNames
 from detcheck.data.columns import Detections, Indices, Reported
 from detcheck.data.dataset import Dataset
+from detcheck.errors import LfsPointerError
 from detcheck.files import digest, read_bytes
 
 PATTERN = "detections-*.npz"
@@ -97,7 +98,10 @@ def pack(detections: Detections, dataset: Dataset) -> bytes:
 
 def is_intact(path: Path) -> bool:
     """Say whether a file is there as it was saved, and not, say, as a Git LFS pointer."""
-    return path.is_file() and file_name(read_bytes(path)) == path.name
+    try:
+        return path.is_file() and file_name(read_bytes(path)) == path.name
+    except LfsPointerError:
+        return False
 
 
 def load(path: Path) -> Kept | None:

@@ -58,6 +58,11 @@ def is_unfinished(result: AnyResult) -> bool:
     return isinstance(result, ErrorResult) and result.unfinished
 
 
+def is_whole(run: Run) -> bool:
+    """Say whether every case reached its end, and at least one was measured."""
+    return not any(map(is_unfinished, run.results)) and not all(isinstance(each, ErrorResult) for each in run.results)
+
+
 def write_run(run: Run, path: Path) -> None:
     write_output(path, msgspec.json.encode(run))
 

@@ -40,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     data: Location = "sample"
     split: str | None = None
     images: Count | None = None
-    protocol: Literal["coco", "voc", "citypersons"] = "coco"
+    protocol: Literal["coco", "lvis", "voc", "citypersons"] | None = None
     max_detections: Annotated[int, Meta(ge=1, le=MAX_BOXES_AN_IMAGE)] | None = None
     classes: tuple[str, ...] | Literal["coco80", "coco91"] | None = None
     class_map: dict[str, str] = {}
@@ -161,7 +161,9 @@ class Model:
     def behaviour(self) -> dict[str, Any]:
         """The keys that decide what the model does, where they are not at their defaults."""
         keys, defaults = (msgspec.structs.asdict(settings) for settings in (self.settings, Settings(source="")))
-        chosen = {key: value for key, value in keys.items() if value != defaults[key]}
+        chosen = {
+            key: value for key, value in keys.items() if value != defaults[key] and (key, value) != ("protocol", "coco")
+        }
         return {key: value for key, value in chosen.items() if not re.fullmatch(OF_THE_GATE, key)}
 
     def runs_like(self, other: "Model") -> bool:

@@ -24,6 +24,7 @@ SOURCES = {
 KEYS = Settings.__struct_fields__
 PARENT_BUDGETS = tuple(key for key in KEYS if key.endswith("_parent"))
 NOT_INHERITED = (*PARENT_BUDGETS, "expect_out_of_memory")
+MAX_DEPTH = 50
 
 Table = dict[str, Any]
 
@@ -38,6 +39,10 @@ def parse_suite(content: bytes, path: Path) -> dict[str, Model]:
         shared = tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise DetcheckError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    except RecursionError:
+        raise DetcheckError(f"{path} nests its values too deeply.") from None
+    if _depth(shared) > MAX_DEPTH:
+        raise DetcheckError(f"{path} nests its values too deeply: the limit is {MAX_DEPTH} levels.")
     _refuse_unknown_keys(path, "at the top", shared, (*KEYS, "models"))
     tables = shared.pop("models", None)
     if not tables or not isinstance(tables, dict):
@@ -53,6 +58,15 @@ def parse_suite(content: bytes, path: Path) -> dict[str, Model]:
     if "parent" in shared:
         raise DetcheckError(f"{path}: `parent` belongs in a variant's own table, not at the top.")
     return {name: _model(path, name, _inheriting(path, shared, tables, [name]), tables[name]) for name in tables}
+
+
+def _depth(table: Table) -> int:
+    level: list[Any] = [table]
+    depth = 0
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        level = [inner for each in level for inner in (each.values() if isinstance(each, dict) else each)]
+        depth += 1
+    return depth
 
 
 def _inheriting(path: Path, shared: Table, tables: dict[str, Table], line: list[str]) -> Table:

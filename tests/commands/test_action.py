@@ -12,6 +12,7 @@ import yaml
 GITHUB = Path(__file__).parents[2] / ".github"
 WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in (GITHUB / "workflows").glob("*.yml")}
 TRIGGERS = True  # YAML reads the key `on` as that
+JPEG_IN_BASE64 = b"/9j/4AAQ"
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the runners are Linux")
 
@@ -101,3 +102,12 @@ def test_the_workflows_pass_actionlint():
         ["actionlint", *(GITHUB / "workflows").glob("*.yml")], cwd=GITHUB.parent, capture_output=True, text=True
     )
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_no_copy_of_an_image_is_uploaded_unless_asked_for(action, project, tmp_path):
+    project.suite(shift=3)
+    for pictures in ("false", "true"):
+        action(PYTHON=sys.executable, ARGUMENTS="benchmarks -k accuracy", PICTURES=pictures)
+        holding = {each.name for each in (tmp_path / "detcheck").iterdir() if JPEG_IN_BASE64 in each.read_bytes()}
+        assert holding == ({"run.json", "report.html"} if pictures == "true" else set())
+    assert yaml.safe_load((GITHUB / "actions/gate/action.yml").read_text())["inputs"]["pictures"]["default"] == "false"

@@ -22,7 +22,7 @@ def test_a_second_init_changes_nothing(pytester):
     init()
     (pytester.path / "benchmarks" / "suite.toml").write_text("# mine")
     before = files(pytester.path)
-    assert init().count("Kept") == 3
+    assert init().count("Kept") == 4
     assert files(pytester.path) == before
 
 

@@ -12,7 +12,7 @@ CONTENTS = ["person"] * 85 + ["cat"] * 3 + ["dog"] * 2 + [None] * 10
 def chosen(count, order=range(100), classes=("person", "cat", "dog", "unused")):
     images = [ImageRecord(at, f"{each}.jpg", None) for at, each in enumerate(order)]
     boxes = [Box(at, classes.index(CONTENTS[each]), (0, 0, 1, 1)) for at, each in enumerate(order) if CONTENTS[each]]
-    return sorted(order[at] for at in balanced_subset(assemble("", images, classes, range(4), boxes), count))
+    return sorted(order[at] for at in balanced_subset(assemble("", images, classes, range(4), boxes, str), count))
 
 
 def test_rare_classes_get_their_turn_and_empty_images_keep_their_share():

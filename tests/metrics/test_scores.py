@@ -13,7 +13,7 @@ from detcheck.metrics.scores import evaluate
 
 def objects(*boxes, difficult=()):
     listed = [Box(0, 0, box, at in difficult) for at, box in enumerate(boxes)]
-    return assemble("", [ImageRecord(0, "", None)], ["thing"], [0], listed)
+    return assemble("", [ImageRecord(0, "", None)], ["thing"], [0], listed, str)
 
 
 def ranking(*boxes):

@@ -4,6 +4,7 @@ import http.server
 import os
 import threading
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -107,6 +108,23 @@ def test_a_failed_download_is_an_error_and_a_damaged_one_is_not_kept(tmp_path, s
     assert "0.0.weight" in checkpoints.download(f"{served}/a.pth")
     path.unlink()
     assert "0.0.weight" in checkpoints.download(f"{served}/a.pth")
+
+
+def test_a_cached_checkpoint_that_cannot_be_read_is_left_alone(served):
+    cached = Path(torch.hub.get_dir()) / "checkpoints" / "mine.pth"
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    cached.write_bytes(b"half a copy")
+    with pytest.raises(DetcheckError, match="left as it is"):
+        checkpoints.download(f"{served}/mine.pth")
+    assert cached.read_bytes() == b"half a copy"
+
+
+def test_torchvisions_download_must_match_the_digest_in_its_name(tmp_path, served, monkeypatch):
+    torch.save(network().state_dict(), tmp_path / "ssdlite-0123abcd.pth")
+    monkeypatch.setattr(get_model_weights(SSDLITE).DEFAULT.value, "url", f"{served}/ssdlite-0123abcd.pth")
+    with pytest.raises(DetcheckError, match="invalid hash"):
+        factory(SSDLITE)("cpu")
+    assert not list(Path(torch.hub.get_dir()).glob("checkpoints/*"))
 
 
 def test_torchvision_downloads_by_default_and_knows_a_renamed_copy(tmp_path, served, monkeypatch):

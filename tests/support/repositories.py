@@ -39,6 +39,10 @@ def write(path, text):
     path.write_text(text)
 
 
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
 def detcheck(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = invoke(*arguments)
     return result.exit_code, result.output

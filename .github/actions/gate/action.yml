@@ -17,6 +17,9 @@ inputs:
   arguments:
     description: pytest's, split at spaces
     default: benchmarks
+  pictures:
+    description: true to upload copies of the data set's images, inside the run and the report
+    default: "false"
 
 runs:
   using: composite
@@ -28,6 +31,7 @@ runs:
         DEVICE: ${{ inputs.device }}
         PYTHON: ${{ inputs.python }}
         ARGUMENTS: ${{ inputs.arguments }}
+        PICTURES: ${{ inputs.pictures }}
         DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
         PUSHED_FROM: ${{ github.event.before }}
         QUEUE_BASE: ${{ github.event.merge_group.base_sha }}

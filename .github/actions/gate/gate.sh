@@ -32,6 +32,7 @@ rm -rf "$out"
 mkdir -p "$out"
 read -r -d '' -a options <<<"$ARGUMENTS" || true
 options+=("--detcheck-device=$DEVICE" "--detcheck-json=$out/run.json" "--junitxml=$out/junit.xml")
+if [ "${PICTURES:-}" != true ]; then options+=(--detcheck-no-run-pictures); fi
 case "$AGAINST" in
   merge-base)
     commit=$(base) || refuse "There is no merge base. Check out with fetch-depth: 0."

@@ -25,6 +25,7 @@ class IouType(StrEnum):
 
 class ProtocolName(StrEnum):
     COCO = "coco"
+    LVIS = "lvis"
     VOC = "voc"
     CITYPERSONS = "citypersons"
 
@@ -32,16 +33,19 @@ class ProtocolName(StrEnum):
 Truth = Annotated[
     Path, typer.Argument(help="The annotations: a COCO file, a data.yaml, an .odgt, or a data set's folder.")
 ]
-Results = Annotated[Path, typer.Argument(help="A COCO results file.")]
+Results = Annotated[Path, typer.Argument(help="A COCO results file, or a folder from Ultralytics' save_txt.")]
 Split = Annotated[str | None, typer.Option(help="Which split, such as val2017.")]
 Overlap = Annotated[IouType, typer.Option(help="Score boxes or masks.")]
-Rules = Annotated[ProtocolName, typer.Option(help="COCO's twelve numbers, Pascal VOC's mAP, or miss rates.")]
+Rules = Annotated[
+    ProtocolName | None,
+    typer.Option(help="Whose rules; citypersons gives miss rates. [default: lvis for an LVIS file, else coco]"),
+]
 Limit = Annotated[
     int | None,
     typer.Option(
         min=1,
         max=MAX_BOXES_AN_IMAGE,
-        help="For each class in an image. [default: 100 for coco, all for voc, 1000 for citypersons]",
+        help="For each class in an image; for lvis, in all. [default: coco 100, lvis 300, voc all, citypersons 1000]",
     ),
 ]
 Iou = Annotated[
@@ -58,7 +62,7 @@ def evaluate(
     detections: Results,
     split: Split = None,
     iou_type: Overlap = IouType.BBOX,
-    protocol: Rules = ProtocolName.COCO,
+    protocol: Rules = None,
     max_detections: Limit = None,
     iou: Iou = None,
     as_json: AsJson = False,
@@ -99,7 +103,7 @@ def diff(
     ] = DEFAULT_RESAMPLES,
     split: Split = None,
     iou_type: Overlap = IouType.BBOX,
-    protocol: Rules = ProtocolName.COCO,
+    protocol: Rules = None,
     max_detections: Limit = None,
     iou: Iou = None,
     as_json: AsJson = False,

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from detcheck.errors import DetcheckError
+from detcheck.text import printable
 
 REGRESSION = 1
 BAD_INPUT = 2
@@ -32,5 +33,5 @@ def bad_input_exits() -> Iterator[None]:
     except BrokenPipeError:  # as from `| head`; Typer ends quietly
         raise
     except (DetcheckError, OSError, MemoryError) as error:  # uncaught, these would exit as a regression does
-        typer.echo(str(error) or "There is not enough memory.", err=True)
+        typer.echo(printable(str(error)) or "There is not enough memory.", err=True)
         raise typer.Exit(BAD_INPUT) from None

@@ -19,10 +19,12 @@ from detcheck.files import digest, read_bytes, write_output
 from detcheck.locks import held
 from detcheck.measure.hardware import Hardware
 from detcheck.report import notices
+from detcheck.report.console import Terminal
 from detcheck.report.progress import Update, progress
 from detcheck.report.terminal import closing
+from detcheck.store.earlier_runs import discard, set_aside
 from detcheck.store.results import label
-from detcheck.store.run import Run, is_unfinished, read_run, results_of, write_run
+from detcheck.store.run import Run, is_unfinished, is_whole, read_run, results_of, write_run
 from detcheck.suite import load_suite
 from detcheck.verdict.checks import is_green
 from detcheck.verdict.runs import faults, merged_status
@@ -60,11 +62,13 @@ class Submission:
         with held(self.folder / "lock", self._refuse), progress(Console(stderr=True), "submit", 0) as update:
             planned = collect(self._options, self.folder / "plan.json")
             ledger = self._ledger(planned, resume)
-            output.unlink(missing_ok=True)
+            set_aside(output)
             self._send(planned, ledger, update)
             _wait(ledger, update)
         merged = self._merged(planned, ledger)
         write_run(merged, output)
+        if is_whole(merged):
+            discard(output)
         _show(merged, output)
         return merged.status == 0
 
@@ -107,7 +111,7 @@ class Submission:
         needed = {name for _, name in waiting}
         needed |= {model.settings.parent or name for name, model in models.items() if name in needed}
         for note in fetch_weights([each for each in models.values() if each.name in needed], Path.cwd(), update):
-            Console(stderr=True).out(note, highlight=False)
+            Terminal(stderr=True).out(note)
         for (target, model), tests in waiting.items():
             file = str(Path(ledger.folder) / f"run-{len(ledger.jobs) + 1}.json")
             write_output(chosen := Path(file).with_suffix(".txt"), "\n".join(tests).encode())
@@ -165,10 +169,10 @@ def _wait(ledger: Ledger, update: Update) -> None:
 def _show(run: Run, file: Path) -> None:
     for each in run.results:
         if not is_green(each.verdict):
-            print(f"{label(each)} on {each.machine}\n{each.verdict}: " + "\n".join(each.explanation) + "\n")
+            Terminal().out(f"{label(each)} on {each.machine}\n{each.verdict}: " + "\n".join(each.explanation) + "\n")
     print(*closing(run, [str(file)], shutil.get_terminal_size().columns, Console().is_terminal), sep="\n")
     for line in notices.faults(faults([run])):
-        print(line)
+        Terminal().out(line)
     for name in (name for name, test in run.tests.items() if test.outcome == "failed"):
         print(f"FAILED {name}")
     if any(test.outcome is None for test in run.tests.values()):

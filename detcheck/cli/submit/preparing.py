@@ -22,6 +22,7 @@ PUBLISHED = ("hf:", "torchvision:", "mmdet:")
 
 def collect(arguments: Sequence[str], file: Path) -> Run:
     """The run in which nothing has finished. It needs no GPU."""
+    file.unlink(missing_ok=True)  # the last submission's plan
     done = subprocess.run(
         [*PYTEST, *arguments, "--collect-only", "-qq", f"--detcheck-json={file}"], capture_output=True, text=True
     )

@@ -3,18 +3,20 @@
 import contextlib
 import ctypes
 import faulthandler
+import io
 import os
 import pickle
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from detcheck.errors import NO_ROOM, DetcheckError, DeviceBusyError, OutOfMemoryError
+from detcheck.errors import NO_ROOM, DetcheckError, DeviceBusyError, LfsPointerError, OutOfMemoryError
+from detcheck.files import refuse_lfs_pointer
 from detcheck.measure.worker.device import gpu_driver_is_open
 from detcheck.measure.worker.redirect import redirect_imports
 from detcheck.measure.worker.service import Service
@@ -24,6 +26,7 @@ GREETING = b"detcheck worker\n"
 ENDED = b"the worker has ended"
 PACKAGE = str(Path(__file__).parents[2]) + os.sep
 PR_SET_PDEATHSIG = 1
+LONGEST_PATH = 4096
 
 
 class Pipe:
@@ -104,8 +107,24 @@ def _die_with_parent() -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def _paths_in_use(error: BaseException) -> Iterator[Path]:
+    """Yield what may be a file's path among the variables of the frames that failed, whichever library they are in."""
+    for each in filter(None, (error, error.__context__)):
+        for frame, _ in traceback.walk_tb(each.__traceback__):
+            for value in list(frame.f_locals.values()):
+                path = value.name if isinstance(value, io.BufferedReader) else value
+                if isinstance(path, Path) or (isinstance(path, str) and len(path) < LONGEST_PATH):
+                    yield Path(path)
+
+
 def _explain(error: BaseException) -> DetcheckError:
     """The error with the model's own frames, and none of detcheck's."""
+    try:
+        for path in _paths_in_use(error):
+            refuse_lfs_pointer(path)
+    except LfsPointerError as pointer:
+        cause = "" if isinstance(error, LfsPointerError) else f"\nThe model then raised {type(error).__name__}."
+        return DetcheckError(f"{pointer}{cause}")
     if isinstance(error, DetcheckError):
         return error
     frames = [
