@@ -15,6 +15,7 @@ from detcheck.report.checks import sentence
 from detcheck.report.scores import table
 from detcheck.report.terminal import verdict_row, wide_console
 from detcheck.store.acceptances import Acceptance
+from detcheck.store.checks import Verdict
 from detcheck.store.folder import Slot, Store
 from detcheck.store.results import AccuracyResult, AnyResult, ErrorResult, SpeedResult, label
 from detcheck.store.run import Run, read_run, results_of
@@ -62,7 +63,10 @@ def accept(paths: Sequence[Path], folder: Path | None, choice: Choice, dry_run: 
     if not (usable or losses or choice.remove_orphans) and any(run.reference for run in runs):
         if any(each.acceptance for each in chosen):
             raise DetcheckError('A loss against a revision needs a reason, for reviewers to see. Add --reason "why".')
-        raise DetcheckError("A side-by-side run measures no baselines. Run once without --detcheck-against.")
+        raise DetcheckError(
+            "This side-by-side run has no loss to accept, and measures no baselines. "
+            "For those, run once without --detcheck-against."
+        )
     misplaced = any(each.replaces for each in usable) or (losses and folder is None and not _is_root(runs))
     if not store.folder.is_dir() and misplaced:
         raise DetcheckError(
@@ -141,7 +145,12 @@ def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[
         first = updates.setdefault(update.slot.target, update)
         if update.measures and not first.measures:
             updates[update.slot.target] = update
-        elif update.measures and (differing := _other_code(first, update)):
+        elif update.measures and first.baseline.suite != update.baseline.suite:
+            raise DetcheckError(
+                f"Two suites have a new model named {update.result.model}. Nothing was accepted. "
+                "Accept their runs one after the other."
+            )
+        elif update.measures and (differing := code_differences(first.baseline, update.baseline)):
             raise DetcheckError(
                 f"Two runs give {update.slot.target}, and they differ in: {listing(differing)}.\n"
                 "Nothing was accepted. Give only the run that you mean."
@@ -158,11 +167,6 @@ def _updates(store: Store, results: Sequence[Measured], choice: Choice) -> list[
     return list(updates.values())
 
 
-def _other_code(first: Update, second: Update) -> list[str]:
-    suites = ["their suite"] if first.baseline.suite != second.baseline.suite else []
-    return suites + code_differences(first.baseline, second.baseline)
-
-
 def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
     new: Any = result.measured
     if new is None:
@@ -171,6 +175,8 @@ def _update(store: Store, result: Measured, choice: Choice) -> Iterator[Update]:
     find: Any = store.speed if isinstance(result, SpeedResult) else store.accuracy
     slot: Slot[Any] = find(result.model, result.batch_size, new.hardware)
     old, seen = slot.baseline, slot.digest == result.replaces
+    if old is not None and result.verdict == Verdict.NOT_COMPARABLE and not result.checks:
+        new = anchors.carried(old, new)  # a run of version 0.1.0 restarted the anchors here
     accepted = old is not None and not seen and msgspec.structs.replace(old, anchors=new.anchors) == new
     renewed = choice.passing_too or is_renewed(result.verdict, old, new)
     measures = old is None or (renewed and not accepted)

@@ -54,12 +54,15 @@ def _models(commit: Commit, suite: Path, todays: Mapping[str, Model]) -> dict[st
             return parse_suite(commit.read(path), suite)
         except DetcheckError as error:
             raise DetcheckError(f"In {commit.name}: {error}") from None
-    # It may have moved. Of the suites that the working tree has lost, take the one that is most like it.
+    # It may have moved, or be a copy of a suite that is still there. Take the one that is most like it.
     sources, moved = {model.settings.source for model in todays.values()}, []
-    for path in sorted(commit.files):
-        if path.endswith(".toml") and not (commit.tree / path).exists():
-            with contextlib.suppress(DetcheckError):
-                moved.append(parse_suite(commit.read(path), commit.tree / path))
+    entries = {(name, model.settings.source) for name, model in todays.items()}
+    for path in sorted(path for path in commit.files if path.endswith(".toml")):
+        with contextlib.suppress(DetcheckError):
+            models = parse_suite(commit.read(path), commit.tree / path)
+            if (commit.tree / path).exists():  # its other models have not been dropped
+                models = {name: model for name, model in models.items() if (name, model.settings.source) in entries}
+            moved += [models] if models else []
 
     def likeness(models: Mapping[str, Model]) -> int:
         return sum((name in todays) + (model.settings.source in sources) for name, model in models.items())

@@ -20,6 +20,7 @@ from detcheck.report import references as say
 from detcheck.store.acceptances import Acceptance, read_acceptance
 from detcheck.store.checks import Check
 from detcheck.suite import Model
+from detcheck.text import listing
 from detcheck.verdict import cases
 from detcheck.verdict.reference import Kind
 
@@ -74,20 +75,33 @@ class References:
 
     def _with_todays_entry(self, now: Side, image: ImageFile, own: Callable[[], Origins]) -> Counterpart:
         source = own().source_file if now.model.settings.source.startswith("python:") else None
-        revision, lent = self.revision if source is None else self._unpack(), None  # other models must not see it
-        if source and adapter.lend(Path(source), revision.moved(Path(source)), now.model.settings.source.split(":")[2]):
-            lent = revision.moved(Path(source))
+        revision, loan = self.revision if source is None else self._unpack(), None  # other models must not see it
+        if source:
+            loan = adapter.lend(Path(source), revision.moved(Path(source)), now.model.settings.source.split(":")[2])
+        if loan and (former := adapter.renamed_from(loan, self._shrunken_modules(revision, loan))):
+            return self.new_case(now.model, say.renamed_code(former))
         try:
-            found, files = self._prepared(revision, now.model, now, image, own, lent)
+            lent = loan.file if loan and loan.whole else None
+            found, files, called = self._prepared(revision, now.model, now, image, own, lent)
         except OutOfMemoryError:
             raise
         except DetcheckError as error:
             cause = str(error).splitlines()[0].replace(str(revision.checkout), revision.name)
             return self.new_case(now.model, say.cannot_run(cause.removeprefix("On the reference side: ")))
-        if not (self._options.against_python or any(map(adapter.holds_a_model, files))):
+        if not (self._options.against_python or adapter.uses_revision(files, called, loan)):
             return self.new_case(now.model, say.USES_NOTHING)
-        shown = relative(Path(source), now.root) if source and lent else None
+        shown = None
+        if source and loan:
+            shown = f"{listing(loan.names)} in " * bool(loan.names and not loan.whole) + relative(
+                Path(source), now.root
+            )
         return replace(found, notice=say.todays_entry(revision.name, shown))
+
+    def _shrunken_modules(self, revision: Revision, loan: adapter.Loan) -> dict[Path, Path]:
+        """Map the revision's modules that lent code may have come from to their places in the working tree."""
+        names = (path for path in self._catalogue.earlier_suite.commit.files if path.endswith(".py"))
+        places = {revision.checkout / path: revision.tree / path for path in names}
+        return {theirs: todays for theirs, todays in places.items() if theirs == loan.file or not todays.exists()}
 
     def _prepared(
         self,
@@ -97,8 +111,8 @@ class References:
         image: ImageFile,
         own: Callable[[], Origins],
         lent: Path | None = None,
-    ) -> tuple[Counterpart, list[Path]]:
-        """Build and watch an entry on the revision's code. Also return the files of the revision that it uses."""
+    ) -> tuple[Counterpart, list[Path], list[str]]:
+        """Build and watch an entry on the revision's code. Also return the files and functions that it uses there."""
         model, root = replace(entry, folder=revision.moved(entry.folder)), revision.moved(now.root)
         for folder in (model.folder, root):
             folder.mkdir(parents=True, exist_ok=True)
@@ -117,7 +131,8 @@ class References:
         used = {*map(Path, theirs.revision_files), *(model.path(written).resolve() for written in model.declared_files)}
         files = sorted(path for path in used if path.is_relative_to(revision.checkout) and path != lent)
         contents = [entry_digest(entry), *(content_digest(path, model) for path in files)]
-        return Counterpart("revision", side, digest=digest(" ".join(contents).encode()), checks=tuple(checks)), files
+        found = Counterpart("revision", side, digest=digest(" ".join(contents).encode()), checks=tuple(checks))
+        return found, files, theirs.called
 
     def _python(self, entry: Model, now: Side, own: Callable[[], Origins]) -> str:
         """Choose the revision's interpreter, and install its library versions if that was asked for."""

@@ -1,14 +1,16 @@
 """The library versions that a project's files ask for, and which of them a change moves."""
 
 import json
+import posixpath
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
@@ -19,8 +21,8 @@ from detcheck.measure.worker.origins import canonical
 
 TABLES = re.compile(r"pyproject\.toml|pylock(\..+)?\.toml|pixi\.toml|(uv|poetry|pdm)\.lock|Pipfile(\.lock)?")
 TEXTS = re.compile(
-    r"(^|/)([^/]*(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in|lock)|setup\.(py|cfg)|[^/]*(environment|conda)[^/]*"
-    r"\.ya?ml|[^/]*Dockerfile[^/]*|\.gitlab-ci\.yml|\.github/workflows/[^/]+\.ya?ml)$"
+    r"(^|/)([^/]*(requirements|constraints).*\.(txt|in|lock)|setup\.(py|cfg)|(env|[^/]*(environment|conda)[^/]*)"
+    r"\.ya?ml|[^/]*(Docker|Container)file[^/]*|\.gitlab-ci\.yml|\.github/workflows/[^/]+\.ya?ml)$"
 )
 OTHER_PURPOSES = {"doc", "docs", "example", "examples", "demo", "demos", "notebooks"}  # folders with their own pins
 NAME = r"[A-Za-z0-9][\w.-]*"
@@ -29,6 +31,9 @@ REQUIREMENT = re.compile(
 )
 CONDA_REQUIREMENT = re.compile(rf"^ *- *(?:[\w-]+::)?({NAME}) *=(\d[\w.]*?)(?:\.?\*)?(?:=\S+)? *\r?$", re.MULTILINE)
 ADDRESS = re.compile(rf"(?<!\S)(?<!@ )(\S+#egg=({NAME})|(?:\S*/)?([A-Za-z0-9][\w.]*)-\d[^\s/]*\.whl)(?!\S)")
+INCLUDE = re.compile(r"(?<!\S)(?:-[rc]|--requirement|--constraint)[ =]*([\w./-]+\.(?:txt|in))\b")
+VARIABLE = re.compile(rf"({NAME}(?:\[[^\]\n]*\])? *[=<>~]=) *\$\{{*\s*(?:\w+\.)*([\w-]+)")  # torch==${{ matrix.torch }}
+MARKED = re.compile(r"^[^;\n]*; *([^;\n]*?) *(?:\\|--hash.*)?\r?$", re.MULTILINE)
 INDEX_OPTION = re.compile(r"^(?:-[if]\b|--(?:index-url|extra-index-url|find-links|no-index)).*", re.MULTILINE)
 
 
@@ -64,9 +69,10 @@ class Bump:
 
 def bumps(commit: Commit) -> list[Bump]:
     """Return the libraries of which the working tree asks another version than the commit does."""
-    old = {path: commit.read(path) for path in commit.files if _declares(path)}
-    present = (path for path in commit.working_files() if _declares(path) and (commit.tree / path).is_file())
-    new = {path: read_bytes(commit.tree / path) for path in present}
+    old = _declarations(commit.files, commit.read)
+    new = _declarations(
+        set(commit.working_files()), lambda path: read_bytes(file) if (file := commit.tree / path).is_file() else b""
+    )
     changed = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
     before, now = (_asked({path: side[path] for path in changed & side.keys()}) for side in (old, new))
     return [
@@ -80,6 +86,19 @@ def index_options(commit: Commit) -> list[str]:
     """Return the lines of the commit's requirements files that tell pip where to look."""
     texts = (_text(commit.read(path)) for path in sorted(commit.files) if _declares(path) and path.endswith(".txt"))
     return list(dict.fromkeys(line.strip() for text in texts for line in INDEX_OPTION.findall(text)))
+
+
+def _declarations(paths: Collection[str], read: Callable[[str], bytes]) -> dict[str, bytes]:
+    """Read the files that ask for libraries, and those that they include."""
+    files, waiting = dict[str, bytes](), list(filter(_declares, paths))
+    while waiting:
+        if (path := waiting.pop()) in paths and path not in files:
+            files[path] = read(path)
+            for name in INCLUDE.findall(_text(files[path])):
+                waiting += [
+                    posixpath.normpath(posixpath.join(folder, name)) for folder in (posixpath.dirname(path), "")
+                ]
+    return {path: content for path, content in files.items() if content}
 
 
 def _declares(path: str) -> bool:
@@ -113,9 +132,23 @@ def _text(content: bytes) -> str:
 
 def _in_text(text: str) -> Iterator[tuple[str, str]]:
     text = re.sub(r"(^|\s)#.*", "", text)
+    text = MARKED.sub(lambda line: line[0] if _applies(line[1]) else "", text)
+    for start, variable in VARIABLE.findall(text):
+        for values in re.findall(
+            rf"(?<![\w.{{$-]){re.escape(variable)} *[=:](?!=)((?:.*)(?:\n *- *[\"']?\d.*)*)", text
+        ):
+            text += "".join(f"\n{start}{version}" for version in re.findall(r"\d[\w.+]*", values))
     yield from REQUIREMENT.findall(text)
     yield from ((name, f"=={version}.*") for name, version in CONDA_REQUIREMENT.findall(text))
     yield from ((egg or wheel, f"@{address}") for address, egg, wheel in ADDRESS.findall(text))
+
+
+def _applies(marker: Any) -> bool:
+    """Say whether an environment marker holds here. Whatever is no marker rules nothing out."""
+    try:
+        return "extra" in marker or Marker(marker).evaluate()
+    except (ValueError, KeyError, TypeError):
+        return True
 
 
 def _in_table(key: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -135,6 +168,8 @@ def _in_entry(name: str, entry: Any) -> Iterator[tuple[str, str]]:
     """Read one library of a lock file, or of Poetry's, Pipenv's or pixi's tables."""
     fields = entry if isinstance(entry, dict) else {"version": entry}
     fields = fields | next((fields[key] for key in ("source", "vcs") if isinstance(fields.get(key), dict)), {})
+    if not any(map(_applies, fields.get("resolution-markers") or [fields.get("markers", fields.get("marker"))])):
+        return
     commits = (fields.get(key) for key in ("resolved_reference", "commit-id", "revision", "rev", "ref", "tag"))
     version = str(fields.get("version", "*"))
     if address := fields.get("git") or (fields.get("type") == "git" and fields.get("url")):

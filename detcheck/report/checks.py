@@ -146,7 +146,8 @@ def _of_obstacle(check: Check) -> str | None:
     match check.rule:
         case Rule.PROTOCOL:
             figures = f" Its mAP was {before}, and is now {now}." if name == "mAP" and check.before is not None else ""
-            return f"the baseline was measured with other {' and other '.join(check.subjects) or 'data'}.{figures}"
+            others = (f"{'other' if each.endswith('s') else 'another'} {each}" for each in check.subjects)
+            return f"the baseline was measured with {' and '.join(others) or 'other data'}.{figures}"
         case Rule.NEAR_ZERO:
             advice = "" if name == "mAP" else " Check that the masks lie on the original image, or set masks = false."
             return f"{name} is {now}, so near zero that a gate on it could never fail.{advice}"

@@ -33,6 +33,10 @@ def accepted(revision: str, reason: str) -> str:
     return f"Accepted against {revision}: {' '.join(reason.split())}"
 
 
+def renamed_code(former: str) -> str:
+    return f"its code seems to be a later version of {former}, so lending it would compare the model with itself"
+
+
 def rescored(common_images: int, changes: Mapping[str, Sequence[str]], metric: str | None) -> Iterator[str]:
     """Say how a baseline was scored again. `metric` is today's, if the baseline had another."""
     if changes:

@@ -94,9 +94,8 @@ class _Class(NamedTuple):
         """Such a class's gain must not pay for a loss in the others."""
         if self.new <= 2 * self.old:
             return False
-        return not self.detected_before or (
-            self._beyond_chance and self.objects * (self.new - self.old) >= GAINED_OBJECTS
-        )
+        least = LOST_OBJECTS if self.old < MIN_MAP else GAINED_OBJECTS
+        return not self.detected_before or (self._beyond_chance and self.objects * (self.new - self.old) >= least)
 
     @property
     def _beyond_chance(self) -> bool:

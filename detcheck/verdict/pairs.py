@@ -66,10 +66,11 @@ def _compared(first: SpeedResult | AccuracyResult, second: SpeedResult | Accurac
     intervals = second.crowds.shifts if met and isinstance(second, AccuracyResult) and second.crowds else {}
     budgets = Budgets.from_stored(old.budgets).stricter(Budgets.from_stored(new.budgets)).or_defaults()
     checks = judge(Reference("stored", old, budgets, crowd_intervals=intervals), new)
-    if any(check.verdict == Verdict.NOT_COMPARABLE for check in checks):
-        rescored = [check for check in second.checks if check.parent is None and check.rule != Rule.SAVED]
-        return rescored if met and rescored else checks
-    return [] if other_machine and isinstance(second, SpeedResult) else checks
+    incomparable = any(check.verdict == Verdict.NOT_COMPARABLE for check in checks)
+    rescored = [check for check in second.checks if check.parent is None and check.rule != Rule.SAVED]
+    if met and rescored and (incomparable or old.protocol != new.protocol):
+        return rescored
+    return [] if other_machine and isinstance(second, SpeedResult) and not incomparable else checks
 
 
 def _without_control(first: SpeedResult, second: SpeedResult) -> list[Check]:

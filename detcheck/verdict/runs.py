@@ -94,7 +94,7 @@ def _other_code(runs: Sequence[Run]) -> list[str]:
         name
         for first, second in itertools.combinations(measured, 2)
         for (one, old), (other, new) in itertools.product(first.items(), second.items())
-        if one[:2] == other[:2]
         for name in code_differences(old, new)
+        if one[:2] == other[:2] or name.startswith("code ")  # two models may share a module
     )
     return list(dict.fromkeys(names))

@@ -1,6 +1,5 @@
 """The readers, on what each labelling tool exports."""
 
-
 import pytest
 from exports import EXPORTS, LABELS, NAMES, OBJECTS, YOLO, objects_of, write, xml, xmls
 from PIL import ExifTags, Image

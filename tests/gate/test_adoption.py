@@ -112,3 +112,30 @@ def test_a_really_new_model_is_shown_as_new_and_needs_its_baselines(project):
     assert (run.status, "against HEAD, except 1 new case" in detcheck("report", "run.json")[1]) == (0, True)
     write(Path("other.py"), Path("other.py").read_text().replace("+ self.shift", "+ 3"))
     assert list(project.run(AGAINST, only="accuracy").verdicts.values()) == ["pass", "regressed"]
+
+
+@pytest.mark.parametrize("how", ["class", "module"])
+def test_a_renamed_model_is_not_lent_to_the_revision_as_an_adapter(project, how):
+    model(project, 0)
+    commit_without_suite(project)
+    (project.root / "vision.py").unlink()
+    module, name = ("vision", "Detector") if how == "class" else ("detector", "Offset")
+    write(project.root / f"{module}.py", OFFSET_MODEL.format(offset=3).replace("Offset", name))
+    project.suite(source=f"python:{module}:{name}")
+    project.run(AGAINST, only="accuracy").assert_red("not-comparable", "a later version of Offset")
+
+
+def test_a_new_model_in_an_old_file_is_new(project):
+    commit(project.root)
+    brand = "\nclass Brand:\n    classes = ['red']\n    def __init__(self, device): pass\n"
+    brand += "    def __call__(self, images): return [dict(boxes=[], scores=[], labels=[])] * len(images)\n"
+    write(project.root / "squares.py", (project.root / "squares.py").read_text() + brand)
+    project.suite('[models.brand]\nsource = "python:squares:Brand"')
+    assert "uses none of its code or weights" in project.run(AGAINST, "-k", "brand", only="accuracy").output
+
+
+def test_a_copy_of_the_suite_is_compared_with_the_original(project):
+    commit(project.root)
+    suite = project.root / "benchmarks/suite.toml"
+    write(suite.with_name("gate.toml"), suite.read_text() + 'options.fault = "shifted"')
+    project.run(AGAINST, "--detcheck-suite=benchmarks/gate.toml", only="accuracy").assert_red("regressed")

@@ -152,3 +152,31 @@ def test_a_suite_with_the_very_same_model_reads_the_others_baseline_and_a_moved_
     recorded.run("--detcheck-suite=benchmarks/moved.toml", "--detcheck-save=new", only="accuracy").assert_red(
         "regressed"
     )
+
+
+def test_a_label_edit_that_lowers_the_detection_limit_still_gets_a_verdict(project, dense):
+    dense()
+    project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
+    project.edit_annotations(lambda coco: coco.update(annotations=coco["annotations"][:100]))
+    project.run(only="accuracy").assert_green("pass")
+
+
+def test_compare_agrees_with_the_gate_when_new_ids_break_ties_differently(project):
+    project.edit_annotations(lambda coco: coco["annotations"][0].update(bbox=[0, 0, 1, 1]))
+    project.run("--detcheck-save=new", only="accuracy").assert_green("recorded")
+    project.edit_annotations(renumber)
+    project.run(JSON, only="accuracy").assert_green("pass")
+    assert json.loads(detcheck("compare", "baselines", "run.json", "--json")[1])["verdict"] == "pass"
+
+
+def test_a_run_of_the_first_release_cannot_restart_the_anchor(recorded):
+    next(recorded.baselines.glob("*/*.npz")).unlink()
+    recorded.edit_annotations(edit_one_box)
+    recorded.suite(fault="shifted")
+    recorded.run(JSON, only="accuracy")
+    (result,) = (run := json.loads(Path("run.json").read_text()))["results"]
+    del result["checks"]
+    result["measured"]["anchors"] = {"mAP": {"value": result["scores"]["mAP"], "drift": 0}}
+    Path("run.json").write_text(json.dumps(run))
+    status, output = detcheck("accept", "run.json")
+    assert (status, "--reset-anchor" in output) == (2, True)

@@ -121,3 +121,27 @@ def test_a_change_that_names_a_new_interpreter_leaves_the_revision_its_own(proje
     commit(project.root)
     model(project, offset, f'python = "{python}"')
     project.run(AGAINST, only="accuracy").assert_red("regressed", "mAP fell from 100.00")
+
+
+def test_a_helper_that_is_given_its_own_pythonpath_is_still_watched(project):
+    write(project.root / "src/recipe.py", "print(0)")
+    model(project, HELPER.format("'-m', 'recipe'")[:-2] + f", env={{'PYTHONPATH': {str(project.root / 'src')!r}}}))")
+    commit(project.root)
+    project.run(AGAINST, only="accuracy").assert_red("error", "recipe.py", "compared with itself")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "int(Path(FILE).read_text())",
+        "0 * Path(FILE).write_text(Path(FILE).read_text())",
+        "int(__import__('subprocess').check_output('cat ' + FILE + ' -', shell=True))",
+    ],
+    ids=["read", "read and rewritten", "read by a shell"],
+)
+def test_weights_in_a_cache_folder_must_be_declared(project, tmp_path, monkeypatch, read):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    write(weights := tmp_path / "model.pth.tar", "0")
+    model(project, read, before=f"FILE = {str(weights)!r}")
+    commit(project.root)
+    project.run(AGAINST, only="accuracy").assert_red("error", str(weights), "compared with itself")

@@ -39,6 +39,10 @@ def found(folder, name, template, old="1.0", new="2.0", **how):
         ("Pipfile.lock", '{"default": {"my-lib": {"version": "==VERSION"}}}', "==VERSION"),
         ("setup.py", 'setup(version="VERSION", install_requires=["my-lib==VERSION"])', "==VERSION"),
         ("environment.yml", "dependencies:\n  - my-lib=VERSION=py311\n", "==VERSION.*"),
+        ("requirements/gpu/cu12.txt", "my-lib==VERSION\nother==VERSION; python_version < '3'", "==VERSION"),
+        ("env.yml", "dependencies:\n  - my-lib=VERSION\n", "==VERSION.*"),
+        ("Containerfile", "ARG LIB=VERSION\nRUN pip install my-lib==${LIB}", "==VERSION"),
+        (".github/workflows/a.yml", "lib: ['VERSION', '9']\nrun: pip install my-lib==${{ matrix.lib }}", "==VERSION"),
         ("Dockerfile", "RUN pip install other==3 my-lib==VERSION", "==VERSION"),
     ],
 )
@@ -64,3 +68,9 @@ def test_a_file_that_powershell_wrote_reads_the_same(tmp_path):
     assert found(tmp_path, "requirements.txt", "a==1\nb==VERSION\n", encoding="utf-16", newline="\r\n") == [
         ("b==1.0", "b==2.0")
     ]
+
+
+def test_a_bump_is_found_in_an_included_file(tmp_path):
+    write(tmp_path / "requirements.txt", "-r deps/all.txt")
+    write(tmp_path / "deps/all.txt", "-r base.txt\n-r all.txt")
+    assert found(tmp_path, "deps/base.txt", "my-lib==VERSION") == [("my-lib==1.0", "my-lib==2.0")]

@@ -67,6 +67,12 @@ def test_a_class_that_starts_to_work_pays_for_no_loss_in_another(objects, start)
     assert judged(before, record(objects, cat=1.0, dog=0.9)).verdict == "improved"
 
 
+def test_a_dead_class_of_two_objects_that_starts_to_work_pays_for_no_loss():
+    before, after = record(20, a=1.0, b=0.0), record(20, a=0.6, b=1.0)
+    after.objects_by_class["b"] = 2
+    assert judged(before, after).verdict == "regressed"
+
+
 def test_a_real_improvement_is_improved_and_no_class_collapses_either_way(real_data, tmp_path):
     truth = json.loads((real_data / "coco130/annotations/instances_val2017.json").read_text())
     files = (real_data / "detectors" / f"fastestdet_{side}.json" for side in ("before", "after"))

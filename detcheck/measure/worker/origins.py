@@ -22,6 +22,7 @@ SYSTEM_FOLDERS = ("/etc", "/usr", "/lib", "/lib64", "/bin", "/run", "/System", "
 SETTINGS_VARIABLES = re.compile(r"XDG_\w+|\w*(CACHE|CONFIG)_?DIR|\w*(CERT|CA_BUNDLE)\w*|CUDA_(HOME|PATH)")
 # A published model's name fixes its content, and that name is in the code or the suite.
 HUB_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "TORCH_HOME")
+INSTALLERS = ("pip", "setuptools", "wheel")  # loaded at start-up or required in passing, but no part of a model
 HUB_CACHES = ("huggingface", "torch")
 
 
@@ -29,9 +30,10 @@ HUB_CACHES = ("huggingface", "torch")
 class Origins:
     source_file: str | None  # the module that a `python:` source names, if it is the project's
     revision_files: list[str]  # those that the model imported or opened
+    called: list[str]  # the top-level functions and classes that ran, as FILE:NAME
     working_tree_files: list[str]
     outside_files: list[str]  # that are neither a library's nor the system's
-    written_files: list[str]  # those of the outside files that changed while it ran
+    written_files: list[str]  # those of the outside files that it wrote before it read them
     installed_packages: dict[str, str]  # the file of each top-level module that came from anywhere else
     installed_copies: list[str]  # imported files that pip copied out of the working tree
     libraries: dict[str, str]  # the version of each that it used, if they were asked for
@@ -44,7 +46,7 @@ def trace_origins(service: Service, spec: ModelSpec, device: str, image: ImageFi
     service.load(spec, device)
     service.time_calls([0])
     sys.settrace(None)
-    logged: dict[str, set[str]] = {kind: set() for kind in "rxm"}  # read, executed, and modules
+    logged: dict[str, set[str]] = {kind: set() for kind in "roxmc"}  # read, read while old, executed, modules, calls
     for entry in map(os.fsdecode, log.read_bytes().split(b"\0")[:-1]):
         logged[entry[0]].add(entry[1:])
     imported = {name: Path(file).resolve() for name, file in imported_files().items()}
@@ -64,9 +66,14 @@ def trace_origins(service: Service, spec: ModelSpec, device: str, image: ImageFi
     return Origins(
         source_file=str(source) if source and is_own(source) else None,
         revision_files=sorted(str(path) for path in used if is_project_file(path, checkout) and path.is_file()),
+        called=sorted(logged["c"]),
         working_tree_files=sorted(str(path) for path in used if is_project_file(path, tree) and path.is_file()),
         outside_files=sorted(map(str, outside)),
-        written_files=[str(path) for path in outside if path.stat().st_mtime >= log.parent.stat().st_mtime],
+        written_files=[
+            str(path)
+            for path in set(outside) - _existing(logged["o"])
+            if path.stat().st_mtime >= log.parent.stat().st_mtime
+        ],
         installed_packages={name: str(path) for name, path in tops.items() if name not in ours},
         installed_copies=sorted(str(path) for path in _copied_from(tree) & read if not is_harness(path)),
         libraries=_libraries((tops.keys() | logged["m"]) - ours) if with_libraries else {},
@@ -116,7 +123,7 @@ def _libraries(modules: Collection[str]) -> dict[str, str]:
             versions[name] = package.version
             needed = (line for line in package.requires or () if "extra" not in line.partition(";")[2])
             waiting += [canonical(re.split(r"[^\w.-]", line)[0]) for line in needed]
-    return versions
+    return {name: version for name, version in versions.items() if name not in INSTALLERS}
 
 
 def _copied_from(tree: Path) -> set[Path]:

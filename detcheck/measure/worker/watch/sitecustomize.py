@@ -1,4 +1,4 @@
-"""Log the files and modules that this Python process uses.
+"""Log the files, modules and functions that this Python process uses.
 
 Python imports this file at start-up when its folder is on PYTHONPATH, so it also reaches a model's helper processes.
 The watch slows a process, which is therefore never timed. It can use nothing but the standard library.
@@ -18,9 +18,12 @@ PROJECT_FOLDERS = tuple(folder + os.sep for folder in PROJECT)
 WEIGHTS = (
     *(".onnx", ".ort", ".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".engine", ".plan", ".trt", ".tflite", ".pb"),
     *(".weights", ".caffemodel", ".h5", ".keras", ".npz", ".npy", ".pkl", ".torchscript", ".pt2", ".pdparams"),
+    *(".pth.tar", ".pt.tar", ".pt.gz", ".pkl.gz", ".pickle", ".joblib", ".msgpack", ".gguf", ".hdf5", ".mlmodel"),
 )
+FUNCTION = 1  # a code object's flag, which modules and class bodies lack
 
 _log = os.open(LOG, os.O_WRONLY | os.O_APPEND)
+_started = os.stat(os.path.dirname(LOG)).st_mtime  # noqa: PTH116, PTH120
 _seen: set[bytes] = set()
 _importing = [True]  # for each import under way, whether it is the project's
 
@@ -40,14 +43,29 @@ def _note(kind: bytes, path: object) -> None:
 def _audit(event: str, arguments: Any) -> None:
     if event == "open" and not arguments[2] & os.O_WRONLY:
         _note(b"r", arguments[0])
+        with contextlib.suppress(OSError, ValueError):
+            if os.stat(arguments[0]).st_mtime < _started:  # noqa: PTH116
+                _note(b"o", arguments[0])
     elif event == "import":
         _write(b"m", arguments[0].partition(".")[0].encode())
         _note(b"r", arguments[1])
     elif event in ("subprocess.Popen", "os.exec", "os.posix_spawn", "ctypes.dlopen"):
         words = arguments[1] if len(arguments) > 1 and isinstance(arguments[1], (list, tuple)) else ()
         folder = arguments[2] if event == "subprocess.Popen" and arguments[2] else ""
-        for word in filter(None, (arguments[0], *words)):
-            _note(b"x", os.path.join(os.fsdecode(folder), os.fsdecode(word)))  # noqa: PTH118
+        for word in map(os.fsdecode, filter(None, (arguments[0], *words))):
+            for part in {word, *word.split()}:  # a shell's command is one word
+                path = os.path.join(os.fsdecode(folder), part.strip("'\"<;"))  # noqa: PTH118
+                _note(b"r" if path.endswith(WEIGHTS) else b"x", path)
+        if event == "subprocess.Popen" and isinstance(arguments[3], dict):
+            _keep_watching(arguments[3])
+
+
+def _keep_watching(environment: "dict[str, str]") -> None:
+    """Add the watch to the environment that a model has made for its helper."""
+    own, given = os.path.dirname(__file__), environment.get("PYTHONPATH", "")  # noqa: PTH120
+    if own not in os.fsdecode(given).split(os.pathsep):
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [own, os.fsdecode(given)]))
+    environment["DETCHECK_WATCH"] = os.pathsep.join([LOG, *PROJECT])
 
 
 def _in_project(frame: "FrameType | None") -> bool:
@@ -69,7 +87,10 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     """Look at what the project's code passes to a library, and what it gets back."""
     if not (_in_project(frame.f_back) or _in_project(frame)):
         return None
-    frame.f_trace_lines = False
+    frame.f_trace_lines, code = False, frame.f_code
+    if _in_project(frame) and code.co_flags & FUNCTION and not code.co_name.startswith("<"):
+        owner = getattr(code, "co_qualname", code.co_name).partition(".")[0]
+        _note(b"c", f"{code.co_filename}:{owner}")
     return _on_return
 
 
