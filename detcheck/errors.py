@@ -20,6 +20,10 @@ class LfsPointerError(DetcheckError):
         )
 
 
+class NoAnnotationsError(DetcheckError):
+    """A folder holds no annotations in any known format."""
+
+
 class NoMasksError(DetcheckError):
     """The annotations outline no object."""
 

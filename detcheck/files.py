@@ -11,6 +11,7 @@ from detcheck.errors import DetcheckError, LfsPointerError
 from detcheck.limits import MAX_FILE_BYTES
 
 DIGEST_LENGTH = 16
+INPUT_SUFFIXES = (".json", ".toml", ".py", ".yaml", ".yml", ".odgt", ".xml")
 LFS_POINTER = b"version https://git-lfs"
 
 
@@ -76,11 +77,11 @@ def replace_file(path: Path, content: bytes, partial_name: str = ".partial") -> 
 
 
 def refuse_to_replace_data(path: Path) -> None:
-    """Refuse to write a report over JSON or an archive, as happens when the report's name is forgotten."""
+    """Refuse to write a report over an input file, as happens when the report's name is forgotten."""
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(100).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
-        if start.startswith((b"{", b"[{", b"PK\x03\x04")) or (start and path.suffix.lower() == ".json"):
+        if start.startswith((b"{", b"[{", b"PK\x03\x04")) or (start and path.suffix.lower() in INPUT_SUFFIXES):
             raise DetcheckError(f"{path} holds data, which the report would overwrite. Is the report's name missing?")
 
 

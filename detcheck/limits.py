@@ -15,6 +15,8 @@ DEFAULT_SLOWDOWN = 0.05
 DEFAULT_MAP_DROP = 0.3  # AP points
 DEFAULT_CLASS_DROP = 0.5  # of one class's AP
 DEFAULT_MISS_RATE_RISE = 1.0  # points
+DEFAULT_BOX_SHARE = 0.03  # of the reference's boxes, that may be lost or added where there are no labels
+DEFAULT_FRAMES = 500  # of a video
 DEFAULT_RESAMPLES = 1000
 
 

@@ -153,14 +153,16 @@ def stored_megabytes(folder):
     from types import SimpleNamespace
 
     from detcheck.data.coco import read_truth
-    from detcheck.data.columns import Detections
+    from detcheck.data.columns import Detections, Reported
     from detcheck.files import digest
     from detcheck.store.detections import pack
 
     truth, table = read_truth(folder / "truth.json"), np.load(folder / "before.npy")
     digests = [digest(str(number).encode()) for number in range(2 * len(truth.images))]
     dataset = SimpleNamespace(truth=truth, image_digests=digests[::2], annotation_digests=digests[1::2])
-    return len(pack(Detections(table[:, 0], table[:, 6], table[:, 1:5], table[:, 5]), dataset)) / 1e6
+    numbers, label = np.unique(table[:, 6], return_inverse=True)
+    found = Detections(table[:, 0], label, table[:, 1:5], table[:, 5])
+    return len(pack(Reported(found, numbers, {str(each): int(each) for each in numbers}), dataset)) / 1e6
 
 
 def main():

@@ -3,30 +3,34 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
 from detcheck.cli.scoring import Request, read_detections, score_miss_rates, score_precision
+from detcheck.compiled import in_threads
 from detcheck.diagnose.accuracy import Scored, diagnose
 from detcheck.errors import DetcheckError
-from detcheck.measure.hardware import Hardware
+from detcheck.measure.hardware import NO_HARDWARE
+from detcheck.metrics.bootstrap import plain_shifts
 from detcheck.metrics.crowds.scores import crowd_shifts
+from detcheck.metrics.operating.outcomes import Outcomes
+from detcheck.metrics.operating.pair import OperatingPair
 from detcheck.metrics.scores import Evaluation
 from detcheck.report import accuracy as say
-from detcheck.report import crowds
+from detcheck.report import crowds, operating
 from detcheck.report.checks import sentences
 from detcheck.report.console import Terminal
 from detcheck.report.scores import points, signed, span, table
 from detcheck.store.baselines import AccuracyBaseline, CrowdScores
 from detcheck.store.checks import Check, Rule, Verdict
-from detcheck.store.results import CrowdResult
+from detcheck.store.results import CrowdResult, OperatingResult
 from detcheck.verdict.budgets import Budgets
 from detcheck.verdict.checks import worst
 from detcheck.verdict.judge import judge
 from detcheck.verdict.reference import Reference
-
-NO_HARDWARE = Hardware("", 1, None, None)
 
 
 def diff(request: Request, old: Path, new: Path, budgets: Budgets, resamples: int) -> Verdict:
@@ -36,17 +40,24 @@ def diff(request: Request, old: Path, new: Path, budgets: Budgets, resamples: in
 def _precision(request: Request, old: Path, new: Path, budgets: Budgets, resamples: int) -> Verdict:
     truth, protocol = request.for_precision()
     # Parsing needs the most memory, so both files are read before anything else is held.
-    files = [read_detections(old, truth), reported := read_detections(new, truth)]
+    files = [earlier := read_detections(old, truth), reported := read_detections(new, truth, like=earlier)]
     before, after = (_scored(score_precision(file, truth, protocol)) for file in files)
-    del files
+    old_side, new_side = (
+        Outcomes(side.boxes.matches, file.others(), request.threshold)
+        for side, file in zip((before, after), files, strict=True)
+    )
+    del files, earlier
     with Console(stderr=True).status("Comparing"):
-        verdict = worst(checks := judge(Reference("stored", before.record, budgets), after.record))
+        in_threads(attrgetter("curve"), (old_side, new_side))
+        pair = OperatingPair.of(old_side, new_side, {})
+        verdict = worst(checks := judge(Reference("stored", before.record, budgets, operating=pair), after.record))
         diagnosis = diagnose(checks, before, dataclasses.replace(after, reported=reported), True, resamples)
     causes = say.causes_of(checks, after.boxes, diagnosis)
     _require_comparison(checks, causes)
     assert diagnosis.boxes is not None
     if request.as_json:
-        fields = dataclasses.asdict(diagnosis.boxes)
+        fields: dict[str, Any] = dataclasses.asdict(diagnosis.boxes) | _at_threshold(operating.result_of(pair, truth))
+        fields["regressed_in"] = [check.name for check in checks if check.verdict == Verdict.REGRESSED]
         collapsed = [check.subjects[0] for check in checks if check.rule == Rule.CLASS_AP]
         print(
             json.dumps(
@@ -64,7 +75,7 @@ def _precision(request: Request, old: Path, new: Path, budgets: Budgets, resampl
     first, *rest = *sentences(checks), *say.held_map(checks, budgets), *causes
     console = Terminal()
     console.print(table("", ["metric", "before", "after", "change", "95% interval"], rows), "")
-    console.out(*details, "", f"{verdict}: {first}", *rest, sep="\n")
+    console.out(*details, *operating.explanation(checks, pair, truth), "", f"{verdict}: {first}", *rest, sep="\n")
     return verdict
 
 
@@ -91,6 +102,14 @@ def _miss_rates(request: Request, old: Path, new: Path, budgets: Budgets, resamp
     console.print(*crowds.crowd_tables("", result), "")
     console.out(f"{verdict}: {first}", *rest, *causes, sep="\n")
     return verdict
+
+
+def _at_threshold(result: OperatingResult) -> dict[str, object]:
+    """Return the figures at the threshold, each with `before`, `after` and `delta`, and the objects that differ."""
+    assert result.before is not None
+    shifts = {name: dataclasses.asdict(shift) for name, shift in plain_shifts(result.before, result.now).items()}
+    objects = {name: getattr(result, name) for name in ("lost", "gained", "lost_objects", "gained_objects")}
+    return shifts | objects | {"threshold": result.now["threshold"]}
 
 
 def _scored(boxes: Evaluation) -> Scored:

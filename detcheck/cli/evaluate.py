@@ -8,6 +8,7 @@ from rich.console import Console
 from detcheck.cli.scoring import Request, note, read_detections, score_miss_rates, score_precision
 from detcheck.data.columns import Truth
 from detcheck.diagnose.mistakes import SUSPICIOUS_MAP, likely_causes
+from detcheck.metrics.operating.outcomes import Outcomes
 from detcheck.report.scores import causes, points, table
 from detcheck.text import listing
 
@@ -22,12 +23,19 @@ def _precision(request: Request, path: Path) -> None:
     scores = run.scores
     for line in causes(likely_causes(run, reported) if scores.mAP < SUSPICIOUS_MAP else []):
         note(line)
+    figures = {}
+    if request.threshold is not None:
+        figures = Outcomes(run.matches, reported.others()).curve.figures(request.threshold)
     if request.as_json:
-        print(json.dumps(scores.summary | {"ap_by_class": scores.ap_by_class}))
+        print(json.dumps(scores.summary | figures | {"ap_by_class": scores.ap_by_class}))
         return
     by_class = [(name, points(ap)) for name, ap in scores.ap_by_class.items() if ap is not None]
     summary = [(key, points(value)) for key, value in scores.summary.items()]
     Console().print(table("", ["class", "AP"], by_class), "", table("", ["metric", "value"], summary))
+    if figures:
+        from detcheck.report.operating import figures_table
+
+        Console().print("", figures_table("", "", [("", figures)]))
 
 
 def _miss_rates(request: Request, path: Path) -> None:

@@ -34,6 +34,7 @@ class Request:
     as_json: bool
     class_name: str | None
     plot: Path | None
+    threshold: float | None
 
     @property
     def miss_rates(self) -> bool:
@@ -55,6 +56,8 @@ class Request:
         from detcheck.metrics.crowds.scores import Scenes
         from detcheck.metrics.crowds.subsets import crowd_label
 
+        if self.threshold is not None:
+            raise DetcheckError("Miss rates are read along a curve, so drop --threshold.")
         if self.masks:
             raise DetcheckError("Miss rates are of boxes, so drop --iou-type segm.")
         if self.plot is not None and self.plot.suffix.lower() not in ("", ".htm", ".html"):
@@ -77,9 +80,9 @@ class Request:
             write_output(self.plot, charts.page(charts.miss_rate_figure(result)).encode())
 
 
-def read_detections(path: Path, truth: Truth) -> Reported:
+def read_detections(path: Path, truth: Truth, like: Reported | None = None) -> Reported:
     with Console(stderr=True).status("Reading"):
-        reported = read_results(path, truth)
+        reported = read_results(path, truth, like)
     for line in reported.notes:
         note(line)
     if left_out := reported.left_out:

@@ -38,6 +38,7 @@ class ClassJoin:
     data_only: list[str]  # those that have objects, and so score zero
     renamed: list[int]  # the data set's labels that were met by number, and not by name
     suggestion: str  # a class_map for the unmatched names, if both sides have some
+    names: tuple[str, ...] = ()  # without labels, the classes that the model's own labels are given
 
 
 class ClassNames:
@@ -107,6 +108,18 @@ def join_classes(
     )
 
 
+def own_classes(model_classes: Mapping[int, str], class_map: Mapping[str, str]) -> ClassJoin:
+    """Keep all of a model's classes, for data that has none. Labels that share a name become one class."""
+    _require_known(list(class_map), list(model_classes.values()), "the model")
+    renamed = {plain(old): new for old, new in class_map.items()}
+    named = {label: renamed.get(plain(name), name) for label, name in model_classes.items()}
+    names = {plain(name): name for name in named.values()}
+    places = {name: place for place, name in enumerate(names)}
+    return ClassJoin(
+        {label: places[plain(name)] for label, name in named.items()}, [], [], [], "", tuple(names.values())
+    )
+
+
 def _suggested_map(
     class_map: Mapping[str, str], model_only: Mapping[int, str], data_only: Mapping[int, str], places: Mapping[int, int]
 ) -> str:
@@ -138,11 +151,11 @@ def _require_known(names: Sequence[str], known: Sequence[str], owner: str) -> No
 
 
 def _synonym(name: str) -> str:
-    joined = plain(name).replace(" ", "")
+    joined = re.sub(r" (?=.)", "", plain(name))
     return SYNONYMS.get(joined, joined)
 
 
 @cache
 def plain(name: str) -> str:
     """Return a class's name without what does not tell classes apart."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).strip(" \t_")).casefold()

@@ -115,7 +115,7 @@ def _as_cvat_means(path: Path, truth: Truth, annotations: Sequence[_Annotation])
     where = {row: f"{path}: annotations[{row}]" for row in attributes}
     xywh, crowd, rotated = truth.xywh.copy(), truth.crowd.copy(), []
     for row, own in attributes.items():
-        if degrees := cvat.rotation(where[row], own.get("rotation")):
+        if degrees := cvat.rotation(own.get("rotation")):
             xywh[row] = cvat.around_rotated(annotations[row].bbox, degrees)
             rotated.append(where[row])
     if brushed := [row for row, own in attributes.items() if crowd[row] and cvat.may_be_brushed(own)]:

@@ -115,6 +115,13 @@ class Reported:
         kept = self.numbered if self._known.all() else self.numbered.take(self._known[self.numbered.label])
         return replace(kept, label=labels[kept.label])
 
+    def others(self) -> Detections:
+        """Return the detections of classes that the truth lacks."""
+        return self.numbered.take(~self._known[self.numbered.label])
+
+    def on_images(self, chosen: Indices) -> "Reported":
+        return replace(self, numbered=self.numbered.on_images(chosen))
+
     @property
     def _known(self) -> Flags:
         return np.array([str(number) in self.meaning for number in self.numbers], bool)

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from detcheck.data.coco_json import Xywh
-from detcheck.data.records import parse_numbers
 from detcheck.text import counted
 
 
-def rotation(where: str, written: Any) -> float:
-    """Return a `rotation` attribute in degrees."""
-    return parse_numbers(f"{where}, rotation", [str(written)])[0] % 180 if written else 0.0
+def rotation(written: Any) -> float:
+    """Return a `rotation` attribute in degrees. One that is no number is the user's own, and turns nothing."""
+    try:
+        degrees = float(str(written))
+    except ValueError:
+        return 0.0
+    return degrees % 180 if math.isfinite(degrees) else 0.0
 
 
 def around_rotated(xywh: Xywh, degrees: float) -> Xywh:
@@ -24,7 +27,7 @@ def around_rotated(xywh: Xywh, degrees: float) -> Xywh:
 
 def may_be_brushed(attributes: dict[str, Any]) -> bool:
     """CVAT gives every shape the attribute `occluded`, and marks `iscrowd` whatever it writes as run lengths."""
-    return "occluded" in attributes and not attributes.get("is_crowd")
+    return "occluded" in attributes and str(attributes.get("is_crowd")).lower() not in ("true", "1")
 
 
 def notes(rotated: Sequence[str], brushed: Sequence[str] = ()) -> Iterator[str]:

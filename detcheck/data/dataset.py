@@ -3,18 +3,21 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
+from detcheck.data import footage
 from detcheck.data.columns import Indices, Truth
+from detcheck.data.crowdhuman import is_lines
 from detcheck.data.formats import read_annotations
 from detcheck.data.images import ImageFile
 from detcheck.data.paths import Respeller, portable
+from detcheck.data.slices import Records, image_records
 from detcheck.data.subset import balanced_subset
-from detcheck.errors import DetcheckError, NoMasksError, UnscorableMasksError
+from detcheck.errors import DetcheckError, NoAnnotationsError, NoMasksError, UnscorableMasksError
 from detcheck.files import digest, read_bytes
 
 SAMPLE = Path(__file__).parent / "sample"
@@ -25,6 +28,7 @@ class Dataset:
     truth: Truth
     files: tuple[ImageFile, ...]
     read_with_masks: Callable[[], Truth]
+    image_records: Callable[[], Records] = dict  # all that a COCO file says of each image
 
     @cached_property
     def outlined(self) -> Truth | None:
@@ -57,10 +61,25 @@ class Dataset:
         if len(chosen) == len(self.files):
             return self
         files = tuple(self.files[index] for index in chosen)
-        return Dataset(self.truth.on_images(chosen), files, lambda: self.read_with_masks().on_images(chosen))
+        return replace(
+            self,
+            truth=self.truth.on_images(chosen),
+            files=files,
+            read_with_masks=lambda: self.read_with_masks().on_images(chosen),
+        )
 
     def content_digests(self, images: Iterable[int]) -> list[str]:
-        return [digest(read_bytes(Path(self.files[index].path))) for index in images]
+        return [content_digest(self.files[index]) for index in images]
+
+    def with_truth(self, truth: Truth) -> "Dataset":
+        """Return the same images under another truth, without digesting them again."""
+        other = replace(self, truth=truth)
+        vars(other)["image_digests"] = self.image_digests
+        return other
+
+    @property
+    def unlabelled(self) -> bool:
+        return not self.truth.classes
 
     @cached_property
     def image_digests(self) -> list[str]:
@@ -80,16 +99,36 @@ class Dataset:
         return [digest(*sorted(ascii(each).encode() for each in listed)) for listed in objects]
 
 
-def open_dataset(location: Path, split: str | None = None, images: int | None = None) -> Dataset:
-    """`images` asks for a class-balanced subset of that many."""
-    truth, source, folders = read_annotations(location, split)
+def content_digest(file: ImageFile) -> str:
+    return file.digest or digest(read_bytes(Path(file.path)))
+
+
+def open_dataset(
+    location: Path, split: str | None = None, images: int | None = None, scratch: Callable[[], Path] | None = None
+) -> Dataset:
+    """Open labelled data, a folder of images or a video.
+
+    `images` asks for a subset of that many. `scratch` makes a folder for a video's frames.
+    """
+    if scratch and footage.is_video(location):
+        return _unlabelled(footage.read_video(location, images, scratch))
+    try:
+        truth, source, folders = read_annotations(location, split)
+    except NoAnnotationsError as error:
+        folder = location / split if split and (location / split).is_dir() else location
+        return _unlabelled(footage.read_folder(folder, images, error))
     chosen = np.arange(len(truth.images)) if images is None else balanced_subset(truth, images)
     truth = truth.on_images(chosen)
     if unnamed := [image.id for image in truth.images if not image.name]:
         raise DetcheckError(f"{source}: image {unnamed[0]!r} has no file_name.")
     paths = _locate_images(source, folders, [image.name for image in truth.images])
     files = tuple(ImageFile(path, image.size) for path, image in zip(paths, truth.images, strict=True))
-    return Dataset(truth, files, lambda: read_annotations(location, split, masks=True).truth.on_images(chosen))
+    records = cache(lambda: image_records(source) if source.suffix.lower() == ".json" and not is_lines(source) else {})
+    return Dataset(truth, files, lambda: read_annotations(location, split, masks=True).truth.on_images(chosen), records)
+
+
+def _unlabelled(read: footage.Footage) -> Dataset:
+    return Dataset(read.truth, read.files, lambda: read.truth)
 
 
 def _locate_images(source: Path, folders: Sequence[Path], names: list[str]) -> list[str]:

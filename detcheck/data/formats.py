@@ -8,7 +8,7 @@ from detcheck.data import coco, crowdhuman, voc
 from detcheck.data.records import Annotations
 from detcheck.data.yolo import labels as yolo_labels
 from detcheck.data.yolo import splits as yolo
-from detcheck.errors import DetcheckError, NoMasksError
+from detcheck.errors import DetcheckError, NoAnnotationsError, NoMasksError
 
 Split = TypeVar("Split")
 
@@ -38,7 +38,7 @@ def read_annotations(location: Path, split: str | None = None, masks: bool = Fal
         return _boxes_only(crowdhuman.read_annotations(_choose(location, files, split)), masks)
     if files := coco.splits(location, ["*.json"]):
         return coco.read_annotations(_choose(location, files, split), masks)
-    raise DetcheckError(
+    raise NoAnnotationsError(
         f"{location} holds no annotations: no COCO file such as annotations/instances_val2017.json, "
         "no .odgt file, no Pascal VOC XML files, and no YOLO data.yaml or classes.txt."
     )

@@ -38,6 +38,7 @@ QUARTER_TURNS = (5, 6, 7, 8)
 class ImageFile:
     path: str  # text, because a pickled Path does not cross Python versions
     size: tuple[int, int] | None  # the annotated width and height
+    digest: str | None = None  # for a frame of a video, which its bytes do not identify
 
 
 def decode(file: ImageFile) -> Pixels:

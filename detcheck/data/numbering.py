@@ -4,24 +4,35 @@ Ultralytics writes no class names, and numbers them in three ways: from 0 in tex
 ids when the data is its coco.yaml.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from pycocotools import mask as coco_mask
 
 from detcheck.data import coco_json
 from detcheck.data.classes import ClassNames
 from detcheck.data.coco_classes import IDS, NAMES
 from detcheck.data.coco_json import Category
-from detcheck.data.columns import Detections, Id, Reported, Truth
+from detcheck.data.columns import Detections, Id, Reported, Truth, rows_by_key
 from detcheck.errors import DetcheckError
 
-Meaning = dict[str, int]
+Meaning = Mapping[str, int]
+
+BY_ID = "the annotations' ids"
+SAMPLE = 2000  # of the best detections, which decide between numberings
+SAME_OBJECT_IOU = 0.5
 
 
 def from_json(
-    path: Path, found: Detections, numbers: Sequence[Id], listed: Sequence[Category], ultralytics: bool, truth: Truth
+    path: Path,
+    found: Detections,
+    numbers: Sequence[Id],
+    listed: Sequence[Category],
+    has_file_names: bool,
+    truth: Truth,
+    like: Meaning | None,
 ) -> Reported:
     """Join a results file's classes to the truth's: by name where it gives names, and otherwise by number."""
     listed = coco_json.without_copies(path, "categories", listed)
@@ -30,47 +41,57 @@ def from_json(
         each: each for each in numbers if isinstance(each, str) and each not in by_id and not each.isdecimal()
     }
     by_name = ClassNames(truth).join(named)
-    readings = [{}] if listed else _readings(by_id, ultralytics and "0" not in map(str, numbers), truth)
-    reported = _best(found, numbers, [each | by_name for each in readings], truth)
+    if named:
+        readings: dict[str, Meaning] = {"names": by_name if listed else by_id | by_name}
+    else:
+        readings = _of_json(has_file_names and "0" not in map(str, numbers), truth)
+    reported = _chosen(path, found, numbers, readings, truth, like)
     if numbers and reported.meaning.keys().isdisjoint(map(str, numbers)):
         first, theirs = named.get(str(numbers[0]), numbers[0]), truth.classes if listed else truth.class_ids
         raise DetcheckError(
             f"{path} has no category in common with the annotations: its first is {first!r}, and theirs start with "
             f"{list(theirs[:5])}. Are its labels shifted? A `category_id` may also be a class's name."
         )
-    if reported.meaning != by_id and reported.meaning == _numbered(IDS):
-        return replace(
-            reported, notes=(f"The categories in {path} are read as COCO's ids, which run to 90 with gaps.",)
-        )
     return reported
 
 
-def counted_from_0(path: Path, found: Detections, numbers: Sequence[int], truth: Truth) -> Reported:
-    """Join the classes of YOLO's text files to the truth's, in the order of their ids."""
+def from_text(path: Path, found: Detections, numbers: Sequence[int], truth: Truth, like: Meaning | None) -> Reported:
+    """Join the classes of YOLO's text files to the truth's."""
     if not all(str(each).isdecimal() for each in truth.class_ids):
         raise DetcheckError(
             f"{path} numbers its classes, but the annotations only name theirs. Give YOLO or COCO data."
         )
+    readings = {BY_ID: _numbered(truth.class_ids)} if truth.from_yolo else _counted(0, truth)
+    return _chosen(path, found, numbers, readings, truth, like)
+
+
+def _of_json(ultralytics: bool, truth: Truth) -> dict[str, Meaning]:
+    """Return the numberings that a JSON file's writer could have used, likeliest first, by their descriptions."""
+    readings: dict[str, Meaning] = {BY_ID: _numbered(truth.class_ids)}
+    if ultralytics:
+        usual_first = truth.class_ids == tuple(range(len(truth.classes))) and not _may_have_parent(truth)
+        readings = _counted(1, truth) | readings if usual_first else readings | _counted(1, truth)
+    # Earlier versions of Ultralytics wrote no file names.
+    if len(truth.classes) == len(IDS) and (ultralytics or (truth.from_yolo and len(_as_in_coco(0, truth)) == len(IDS))):
+        readings["COCO's ids, which run to 90 with gaps"] = _numbered(IDS)
+    return readings
+
+
+def _counted(first: int, truth: Truth) -> dict[str, Meaning]:
     classes = len(truth.classes)
-    readings = [_numbered(truth.class_ids if truth.from_yolo else range(classes))]
+    readings: dict[str, Meaning] = {
+        f"the annotations' classes, counted from {first}": _numbered(range(first, classes + first))
+    }
     if _may_have_parent(truth):
-        readings.append({str(label - 1): label for label in range(1, classes)})
-    return _best(found, numbers, readings, truth)
+        without = {str(label - 1 + first): label for label in range(1, classes)}
+        readings[f"the annotations' classes after the empty first one, counted from {first}"] = without
+    if not truth.from_yolo and (in_coco := _as_in_coco(first, truth)):
+        readings[f"COCO's 80 classes, counted from {first}"] = in_coco
+    return readings
 
 
-def _readings(by_id: Meaning, ultralytics: bool, truth: Truth) -> list[Meaning]:
-    """Return the numberings that the file's writer could have used, likeliest first."""
-    classes = len(truth.classes)
-    from_1, from_0 = _numbered(range(1, classes + 1)), truth.class_ids == tuple(range(classes))
-    if not ultralytics:  # its earlier versions wrote no file names
-        has_cocos_classes = truth.from_yolo and ClassNames(truth).join(dict(enumerate(NAMES))) == dict(
-            enumerate(range(80))
-        )
-        return [by_id, _numbered(IDS)] if has_cocos_classes and classes == len(IDS) else [by_id]
-    if truth.class_ids == IDS:
-        return [by_id, from_1]
-    usual = [by_id] if not from_0 else [by_id, from_1] if _may_have_parent(truth) else [from_1]
-    return [*usual, _numbered(IDS)] if classes == len(IDS) else usual
+def _as_in_coco(first: int, truth: Truth) -> Meaning:
+    return ClassNames(truth).join({str(number): name for number, name in enumerate(NAMES, first)})
 
 
 def _may_have_parent(truth: Truth) -> bool:
@@ -78,17 +99,39 @@ def _may_have_parent(truth: Truth) -> bool:
     return not truth.from_yolo and truth.class_ids[0] == 0 and not (truth.label == 0).any()
 
 
-def _numbered(ids: Sequence[Id]) -> Meaning:
+def _numbered(ids: Sequence[Id]) -> dict[str, int]:
     return {str(number): label for label, number in enumerate(ids)}
 
 
-def _best(found: Detections, numbers: Sequence[Id], readings: Sequence[Meaning], truth: Truth) -> Reported:
-    """Choose the reading under which the most score falls on images that hold the class."""
-    present = truth.image * len(truth.classes) + truth.label
+def _chosen(
+    path: Path,
+    found: Detections,
+    numbers: Sequence[Id],
+    readings: Mapping[str, Meaning],
+    truth: Truth,
+    like: Meaning | None,
+) -> Reported:
+    """Choose the reading under which most boxes have the class of the object that they lie on.
 
-    def support(reported: Reported) -> tuple[float, int]:
-        own = reported.joined()
-        return own.score[np.isin(own.image * len(truth.classes) + own.label, present)].sum(), len(own)
+    `like` is the reading of the file that this one is compared with. It holds here too, so that no shift goes unseen.
+    """
+    (usual, likeliest), *others = readings.items()
+    if like is not None and like in readings.values():
+        return Reported(found, numbers, like)
+    if all(reading == likeliest for _, reading in others):
+        return Reported(found, numbers, likeliest)
+    votes = Counter((str(numbers[label]), own) for label, own in _on_objects(found, truth))
+    best = max(readings, key=lambda name: sum(votes[pair] for pair in readings[name].items()))
+    notes = () if best == usual else (f"The categories in {path} are read as {best}.",)
+    return Reported(found, numbers, readings[best], notes)
 
-    options = [Reported(found, numbers, reading) for reading in readings]
-    return options[0] if len(options) == 1 else max(options, key=support)
+
+def _on_objects(found: Detections, truth: Truth) -> Iterator[tuple[int, int]]:
+    """Yield the label of each good detection, with that of the object that it fits best."""
+    objects = rows_by_key(truth.image, len(truth.images))
+    for row in np.argsort(-found.score)[:SAMPLE]:
+        own, box = objects[found.image[row]], found.xywh[row]
+        if len(own):
+            iou = coco_mask.iou([box], truth.xywh[own], [0] * len(own))[0]
+            if iou.max() >= SAME_OBJECT_IOU:
+                yield int(found.label[row]), int(truth.label[own[iou.argmax()]])

@@ -34,7 +34,7 @@ def visible_files(folder: Path, suffixes: Collection[str], pattern: str | None =
     Hidden files, such as macOS's ._NAME twins and Jupyter's checkpoints, are left out.
     """
     if pattern is None:
-        found = (Path(path) for path in _walk(folder) if path[path.rfind(".") :].lower() in suffixes)
+        found = (Path(path) for path in _walk(folder, suffixes))
     else:
         fitting = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes)
         found = (path for path in fitting if not any(part[0] == "." for part in path.parts[len(folder.parts) :]))
@@ -42,16 +42,16 @@ def visible_files(folder: Path, suffixes: Collection[str], pattern: str | None =
 
 
 def image_files(folder: Path) -> list[Path]:
-    """List the images at any depth. One that cannot be decoded is refused, unless a converted copy lies beside it."""
+    """List the images at any depth. One that cannot be decoded is refused, unless there is a converted copy."""
     found = visible_files(folder, SUFFIXES | UNREADABLE_SUFFIXES)
     readable = [path for path in found if path.suffix.lower() in SUFFIXES]
-    stems = {path.with_suffix("") for path in readable} if len(readable) < len(found) else None
-    if stems is not None and (lost := [path for path in found if path.with_suffix("") not in stems]):
+    stems = {path.stem for path in readable}
+    if lost := [path for path in found if path.stem not in stems]:
         raise DetcheckError(f"Cannot decode the image {lost[0]}. Convert {lost[0].suffix} files to PNG or JPEG.")
     return readable
 
 
-def _walk(root: Path) -> Iterator[str]:
+def _walk(root: Path, suffixes: Collection[str]) -> Iterator[str]:
     """Follow links to folders. Links come last, so a folder with two names is read once, under its real one."""
     waiting, seen = deque([str(root)] if root.is_dir() else []), set()
     while waiting:
@@ -60,10 +60,11 @@ def _walk(root: Path) -> Iterator[str]:
             continue
         seen.add(real)
         for entry in _entries(folder):
-            if entry.is_symlink() and not Path(entry.path).exists():
+            suffix = os.path.splitext(entry.name)[1].lower()  # noqa: PTH122  (much faster)
+            if entry.is_symlink() and (not suffix or suffix in suffixes) and not Path(entry.path).exists():
                 raise DetcheckError(f"{entry.path} is a link to {Path(entry.path).readlink()}, which does not exist.")
             if not entry.is_dir():
-                yield entry.path
+                yield from [entry.path] if suffix in suffixes else ()
             elif entry.is_symlink():
                 waiting.append(entry.path)
             else:

@@ -17,7 +17,7 @@ from detcheck.data.yolo.detections import read_folder
 from detcheck.errors import DetcheckError
 
 
-class _Result(msgspec.Struct, gc=False):
+class Result(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
     score: float
@@ -25,7 +25,7 @@ class _Result(msgspec.Struct, gc=False):
     file_name: str | None = None  # Ultralytics adds it
 
 
-class _Outlined(_Result, gc=False):
+class _Outlined(Result, gc=False):
     segmentation: Segmentation = None
 
 
@@ -35,18 +35,19 @@ class _Lists(msgspec.Struct, kw_only=True):
 
 
 class _Boxes(_Lists):
-    annotations: list[_Result]
+    annotations: list[Result]
 
 
 class _Outlines(_Lists):
     annotations: list[_Outlined]
 
 
-def read_results(path: Path, truth: Truth) -> Reported:
-    """With masks if the truth has them."""
+def read_results(path: Path, truth: Truth, like: Reported | None = None) -> Reported:
+    """Read detections, with masks if the truth has them. `like` is the file that they are to be compared with."""
+    meaning = like.meaning if like else None
     if path.is_dir():
-        return read_folder(path, truth)
-    lists, results = _decode(path, masks=truth.masks is not None)
+        return read_folder(path, truth, meaning)
+    lists, results = decode_results(path, masks=truth.masks is not None)
     sides = np.fromiter(map(length_hint, map(attrgetter("bbox"), results)), np.int64, len(results))  # 0 for None
     refuse_first((sides != 0) & (sides != 4), lambda row: f"{path}: $[{row}].bbox has {sides[row]} numbers, not 4.")
     named = bool(results) and all(each.file_name for each in results)
@@ -68,28 +69,28 @@ def read_results(path: Path, truth: Truth) -> Reported:
         xywh[boxless], area[boxless] = (list(map(measure, stand_ins)) for measure in (coco_mask.toBbox, coco_mask.area))
     refuse_first(~np.isfinite(xywh @ np.ones(4) + score), lambda row: f"{record(row)} holds NaN or infinity.")
     found = Detections(image, label, xywh, score, area, masks)
-    return numbering.from_json(path, found, numbers, lists.categories, named, truth)
+    return numbering.from_json(path, found, numbers, lists.categories, named, truth, meaning)
 
 
 def _stand_ins(path: Path, rows: Indices, image: Indices, truth: Truth, record: Callable[[int], str]) -> Masks:
-    _, results = _decode(path, masks=True)
+    _, results = decode_results(path, masks=True)
     if bare := [row for row in rows if not results[row].segmentation]:
         raise DetcheckError(f"{path}: detection [{bare[0]}] has no bbox.")
     return encode_masks({row: results[row].segmentation for row in rows.tolist()}, image, truth, record)
 
 
-def _decode(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
+def decode_results(path: Path, masks: bool) -> tuple[_Lists, list[_Outlined]]:
     if crowdhuman.is_lines(path):
         images = crowdhuman.read_lines(path, crowdhuman.Detected)
         return _Lists(), [
             _Outlined(each.ID, found.category, found.score, found.box) for each in images for found in each.dtboxes
         ]
-    shape = list[_Outlined] | _Outlines if masks else list[_Result] | _Boxes
+    shape = list[_Outlined] | _Outlines if masks else list[Result] | _Boxes
     parsed = coco_json.decode(path, shape, "a list of COCO results")
     return (_Lists(), parsed) if isinstance(parsed, list) else (parsed, parsed.annotations)
 
 
-def _images(path: Path, results: Sequence[_Result], listed: Sequence[Image], named: bool, truth: Truth) -> Indices:
+def _images(path: Path, results: Sequence[Result], listed: Sequence[Image], named: bool, truth: Truth) -> Indices:
     """A file that names its images is joined by those names, since it may number them in its own way."""
     listed = coco_json.without_copies(path, "images", listed)
     truth_named = any(image.name for image in truth.images)

@@ -57,7 +57,7 @@ def _read_object(where: str, element: ElementTree.Element) -> Object:
         raise DetcheckError(f"{where} has a negative width or height.")
     xywh = left, top, right - left, bottom - top
     attributes = element.find("attributes")
-    degrees = 0 if attributes is None else cvat.rotation(where, _text(attributes, "attribute[name='rotation']/value"))
+    degrees = 0 if attributes is None else cvat.rotation(_text(attributes, "attribute[name='rotation']/value"))
     difficult = _text(element, "difficult").lower() in ("1", "1.0", "true")
     return Object(where, name, cvat.around_rotated(xywh, degrees) if degrees else xywh, difficult, bool(degrees))
 

@@ -9,11 +9,13 @@ from detcheck.limits import DEFAULT_RESAMPLES
 from detcheck.metrics.comparison import Comparison, compare
 from detcheck.metrics.crowds.scores import CrowdRun
 from detcheck.metrics.crowds.sweep import Sensitivity
+from detcheck.metrics.operating.outcomes import Outcomes
 from detcheck.metrics.scores import Evaluation
 from detcheck.store.baselines import AccuracyBaseline
 from detcheck.store.checks import Check, Rule, Verdict
 
 PRECISION_RULES = (Rule.MAP, Rule.MAP_OF_OTHER_CLASSES, Rule.CLASS_AP)
+THRESHOLD_RULES = (Rule.AT_THRESHOLD, Rule.SLICE, Rule.FALSE_ALARMS, Rule.COPIES, Rule.SCORE_RANGE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Scored:
     masks: Evaluation | None = None
     crowds: CrowdRun | None = None
     sensitivity: Sensitivity | None = None
+    outcomes: Outcomes | None = None
     reported: Reported | None = None  # with the labels as the model numbers them
 
 
@@ -39,6 +42,10 @@ def regressed(checks: Sequence[Check], masks: bool) -> bool:
     """Say whether the average precision of the boxes, or of the masks, failed."""
     failed = (check for check in checks if check.rule in PRECISION_RULES and check.verdict == Verdict.REGRESSED)
     return any(check.name.startswith("mask ") == masks for check in failed)
+
+
+def failed_at_threshold(checks: Sequence[Check]) -> bool:
+    return any(check.rule in THRESHOLD_RULES and check.verdict == Verdict.REGRESSED for check in checks)
 
 
 def diagnose(

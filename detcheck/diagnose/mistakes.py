@@ -9,6 +9,7 @@ from detcheck.data.coco_classes import IDS
 from detcheck.data.columns import Detections, Floats, Id, Reported, Truth, rows_by_key
 from detcheck.metrics.protocols import Coco
 from detcheck.metrics.scores import Evaluation, evaluate
+from detcheck.text import counted
 
 SUSPICIOUS_MAP = 0.15  # below it, a cause is worth looking for even with no earlier run
 TRIED_IMAGES = 200
@@ -110,7 +111,8 @@ def _mistake(truth: Truth, reported: Reported) -> str | None:
     best, cause = max(tried, key=lambda each: round(each[0], 3))  # of equals, the simplest comes first
     if best - actual < max(MIN_GAIN, MIN_RELATIVE_GAIN * actual):
         return None
-    return f"{cause} Undoing that takes mAP from {100 * actual:.1f} to {100 * best:.1f} on {len(chosen)} images."
+    images = counted(len(chosen), "image")
+    return f"{cause} Undoing that takes mAP from {100 * actual:.1f} to {100 * best:.1f} on {images}."
 
 
 def _renumbered(reported: Reported, mend: Callable[[int], int | None]) -> Detections:

@@ -5,12 +5,14 @@ from dataclasses import replace
 import msgspec
 
 from detcheck.errors import DetcheckError, OutOfMemoryError
+from detcheck.gate.agreement import UnlabelledPass, gate_agreement
 from detcheck.gate.conclusion import Concluding, Judged
 from detcheck.gate.own_pass import OwnPass, compare_pair
 from detcheck.gate.passes import Passes
+from detcheck.gate.session import Plan
 from detcheck.metrics.precision import precision_curves
 from detcheck.report import accuracy as say
-from detcheck.report import gallery
+from detcheck.report import gallery, operating
 from detcheck.report.explanation import Finding, changes
 from detcheck.report.progress import Update
 from detcheck.report.published import published_ap, unlike_published
@@ -19,6 +21,7 @@ from detcheck.store.baselines import AccuracyBaseline
 from detcheck.store.checks import Verdict
 from detcheck.store.folder import Slot
 from detcheck.store.results import AccuracyResult
+from detcheck.suite import Settings
 from detcheck.verdict import cases
 from detcheck.verdict.acceptance import covered
 from detcheck.verdict.checks import worst
@@ -35,14 +38,18 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
         else session.store.accuracy(case.model.name, case.batch_size, session.hardware(case))
     )
 
-    own = OwnPass.make(end, plan, Passes(session, case, session.dataset(case.model), plan.sides, update), settings)
+    passes = Passes(session, case, session.dataset(case.model), plan.sides, update)
+    if passes.dataset.unlabelled:
+        unlabelled = UnlabelledPass.make(end, plan, passes, settings)
+        return gate_agreement(unlabelled, slot, _as_the_revision_scores(end, unlabelled, update))
+    own = OwnPass.make(end, plan, passes, settings)
     pair = own.with_baseline(slot, settings) if slot else own.with_reference(own.reference_pass())
-    outcome = compare_pair(plan.reference(pair.reference), pair, in_full=True)
+    outcome = compare_pair(plan.reference(pair.reference), pair, in_full=True, slices=own.slices)
     as_variant, parent = own.against_parent()
     others = [*as_variant, *_as_the_revision_scores(end, own, update)]
 
     now, run, saving = own.now, own.run, end.is_saving(slot)
-    packed = detections.pack(run.detections, own.scoring.dataset) if slot and settings.keep_detections else None
+    packed = detections.pack(run.reported, own.scoring.dataset) if slot and settings.keep_detections else None
     record = msgspec.structs.replace(now.record, detections=packed and detections.file_name(packed))
     published = published_ap(settings, run.published)
     unlike = unlike_published(published, now, settings)
@@ -63,12 +70,13 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
     if pair.before and comparison:
         precision |= {f"{name} before": curve for name, curve in precision_curves(pair.before.boxes.matches).items()}
     changed = comparison if fields["verdict"] != Verdict.PASS else None
-    pictures = gallery.pictures(pair.before, pair.now, changed, now, own.scoring.dataset, run.candidates)
+    flips = outcome.operating if fields["verdict"] != Verdict.PASS else None
+    pictures = gallery.pictures(pair.before, pair.now, changed, flips, now, own.scoring.dataset, run.candidates)
     is_stored = fields["verdict"] == Verdict.RECORDED or (slot and _stored_detections(slot) == record.detections)
     return AccuracyResult(
         scores=record.scores,
         ap_by_class=record.ap_by_class,
-        baseline_map=before.scores["mAP"] if before else None,
+        baseline_map=before.scores.get("mAP") if before else None,
         baseline_ap_by_class=before.ap_by_class if before else {},
         comparison=comparison,
         classes_left_out=tuple(run.classes.model_only),
@@ -82,6 +90,9 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
         unlike_published=tuple(unlike),
         parent=parent,
         crowds=outcome.crowds,
+        operating=operating.result_of(outcome.operating, pair.now.boxes.matches.truth)
+        if outcome.operating
+        else operating.own_result(now.outcomes),
         pictures=tuple(pictures) if session.options.pictures or session.options.run_pictures else (),
         precision=precision,
         detections=None if is_stored else packed,
@@ -89,7 +100,7 @@ def gate_accuracy(end: Concluding, update: Update) -> AccuracyResult:
     )
 
 
-def _as_the_revision_scores(end: Concluding, own: OwnPass, update: Update) -> list[Finding]:
+def _as_the_revision_scores(end: Concluding, own: OwnPass | UnlabelledPass, update: Update) -> list[Finding]:
     """Compare both sides again with the revision's data, metric and crowd class, if the change has chosen others."""
     plan, entry = own.plan, own.plan.counterpart.entry
     if entry is None:
@@ -97,22 +108,30 @@ def _as_the_revision_scores(end: Concluding, own: OwnPass, update: Update) -> li
     try:
         if (dataset := end.session.revisions_dataset(plan.counterpart)) is None:
             return [Finding([], [f"The data of {plan.reference_name}'s suite is gone, so only today's was used."])]
-        if own.scores_like(dataset, entry.settings):
+        alike = own.scores_like(dataset, entry.settings) if isinstance(own, OwnPass) else dataset is own.passes.whole
+        if alike:
             return []
         passes = (
             own.passes if dataset is own.passes.whole else Passes(end.session, end.case, dataset, plan.sides, update)
         )
-        again = OwnPass.make(end, plan, passes, entry.settings)
-        pair = again.with_reference(again.reference_pass())
+        finding = _compared_on(passes, end, plan, entry.settings)
     except OutOfMemoryError:
         raise
     except DetcheckError as error:
         checks = covered([cases.REVISIONS_DATA_FAILED], plan.acceptance)
         return [Finding(checks, [f"It cannot be scored with the revision's own data and metric: {error}"])]
-    finding = compare_pair(
-        replace(plan.reference(pair.reference), scored_as_revision=True), pair, in_full=False
-    ).finding
     return [] if worst(finding.checks) == Verdict.PASS else [finding]
+
+
+def _compared_on(passes: Passes, end: Concluding, plan: Plan, settings: Settings) -> Finding:
+    if passes.dataset.unlabelled:
+        unlabelled = UnlabelledPass.make(end, plan, passes, settings)
+        other = unlabelled.revisions()
+        return unlabelled.compare(replace(plan.reference(other.record), scored_as_revision=True), other)[0]
+    again = OwnPass.make(end, plan, passes, settings)
+    pair = again.with_reference(again.reference_pass())
+    reference = replace(plan.reference(pair.reference), scored_as_revision=True)
+    return compare_pair(reference, pair, in_full=False, slices=again.slices).finding
 
 
 def _stored_detections(slot: Slot[AccuracyBaseline]) -> str | None:

@@ -13,21 +13,27 @@ from detcheck.gate.passes import Passes
 from detcheck.gate.rescoring import Pair, with_baseline
 from detcheck.gate.scoring import Scoring
 from detcheck.gate.session import Plan
+from detcheck.gate.slices import Slices
 from detcheck.limits import DEFAULT_RESAMPLES
 from detcheck.measure.accuracy import AccuracyPass, Request
 from detcheck.measure.health import GpuHealth
+from detcheck.measure.side import Side
 from detcheck.metrics.crowds.scores import crowd_shifts
+from detcheck.metrics.operating.pair import OperatingPair
+from detcheck.metrics.operating.thresholds import require_known_classes
 from detcheck.metrics.protocols import protocol_named
 from detcheck.report import accuracy as say
 from detcheck.report.explanation import Finding
 from detcheck.store import detections
 from detcheck.store.baselines import AccuracyBaseline
+from detcheck.store.checks import Rule
 from detcheck.store.folder import Slot
 from detcheck.store.results import CrowdResult, ParentAccuracy
 from detcheck.suite import Settings
 from detcheck.text import listing
 from detcheck.verdict import cases
 from detcheck.verdict.acceptance import covered
+from detcheck.verdict.agreement import NO_DETECTIONS
 from detcheck.verdict.judge import judge
 from detcheck.verdict.reference import Reference
 
@@ -37,14 +43,24 @@ class Outcome:
     finding: Finding
     diagnosis: Diagnosis
     crowds: CrowdResult | None
+    operating: OperatingPair | None
 
 
-def compare_pair(reference: Reference[AccuracyBaseline], pair: Pair, in_full: bool) -> Outcome:
+def compare_pair(reference: Reference[AccuracyBaseline], pair: Pair, in_full: bool, slices: Slices) -> Outcome:
     """Judge two sides, look for the cause of what failed, and put that into words."""
     before, now = pair.before, pair.now
     if before and before.crowds and now.crowds and before.crowds.scores != now.crowds.scores and not reference.parent:
         reference = replace(reference, crowd_intervals=crowd_shifts(before.crowds, now.crowds, DEFAULT_RESAMPLES))
-    checks = [*judge(reference, now.record), *covered(pair.obstacles, reference.acceptance)]
+    truth, obstacles = now.boxes.matches.truth, list(pair.obstacles)
+    operating = pair.reference.paired_with(now.record) if pair.reference else None
+    if before and before.outcomes and now.outcomes:
+        operating = OperatingPair.of(before.outcomes, now.outcomes, slices.on(truth))
+    elif pair.reference and slices.selectors:
+        obstacles.append(NO_DETECTIONS)
+    reference = replace(reference, operating=operating)
+    checks = [*judge(reference, now.record), *covered(obstacles, reference.acceptance)]
+    if not any(check.rule == Rule.AT_THRESHOLD for check in checks):  # they were not of the same data
+        operating = None
     differs = before is not None and before.boxes.matches.detections != now.boxes.matches.detections
     diagnosis = diagnose(checks, before if differs or now.masks else None, now, in_full and differs)
     crowds = None
@@ -53,8 +69,8 @@ def compare_pair(reference: Reference[AccuracyBaseline], pair: Pair, in_full: bo
         shifts = theirs.shifts_to(now.record.crowds) | dict(reference.crowd_intervals) if theirs else {}
         result = CrowdResult.of(now.crowds, shifts, before.crowds if before else None)
         crowds = replace(result, scores=now.record.crowds.scores, sensitivity=now.sensitivity)
-    lines = say.explain(checks, reference, before, now, diagnosis, crowds)
-    return Outcome(Finding(checks, [*lines, *pair.notes]), diagnosis, crowds)
+    lines = say.explain(checks, reference, before, now, diagnosis, crowds, operating)
+    return Outcome(Finding(checks, [*lines, *pair.notes]), diagnosis, crowds, operating)
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,7 @@ class OwnPass:
     run: AccuracyPass
     now: Scored
     machine: dict[str, str]
+    slices: Slices
 
     @classmethod
     def make(cls, end: Concluding, plan: Plan, passes: Passes, settings: Settings) -> "OwnPass":
@@ -80,17 +97,27 @@ class OwnPass:
         fields = {"hardware": hardware, "suite": session.suite_name, "budgets": plan.own_budgets.stored("accuracy")}
         scoring = Scoring(passes.dataset, metric, case.batch_size, crowds, session.servers, fields)
         request = Request(case.batch_size, masks=any(suite.masks for suite in suites), sweep=scoring.sweep)
+        deployed, slices = plan.now.model.settings.deploy_threshold, Slices.of(passes.dataset, settings, suites)
+        require_known_classes(settings.deploy_threshold, passes.dataset.truth.classes)
         run, machine = passes.own(plan.now, request), hardware.described(GpuHealth(case.device).driver)
         no_masks = (
             "switched off" if not request.masks else "not annotated" if run.gave_masks and run.masks is None else UNSET
         )
         now = scoring.score(
-            run.detections, run.masks, run.candidates, under_test=run.under_test | machine, no_masks=no_masks
+            run.detections,
+            run.masks,
+            run.candidates,
+            others=run.reported.others(),
+            deployed=deployed,
+            under_test=run.under_test | machine,
+            no_masks=no_masks,
         )
-        return cls(plan, passes, request, scoring, run, replace(now, reported=run.reported), machine)
+        return cls(plan, passes, request, scoring, run, replace(now, reported=run.reported), machine, slices)
 
     def scores_like(self, dataset: Dataset, settings: Settings) -> bool:
         """Say whether another suite entry would score a pass exactly as this one does."""
+        if dataset.unlabelled:
+            return False
         metric = protocol_named(settings.protocol, self.scoring.dataset.truth, settings.max_detections)
         crowds, whole = self.scoring.crowds, self.passes.whole
         if metric != self.scoring.metric or (
@@ -112,7 +139,8 @@ class OwnPass:
         )
 
     def with_reference(self, theirs: AccuracyPass) -> Pair:
-        before = self._scored(theirs)
+        assert self.plan.counterpart.side is not None
+        before = self._scored(theirs, self.plan.counterpart.side)
         renamed = [self.scoring.dataset.truth.distinct_classes[label] for label in theirs.classes.renamed]
         # Where the same label finds nothing, it was another class and not another name.
         confirmed = [name for name in renamed if before.record.ap_by_class[name]]
@@ -126,10 +154,13 @@ class OwnPass:
         if parent.model.untrained:
             raise DetcheckError(f'The parent {name} has weights = "none", so it has no mAP to keep.')
         run = self.passes.of_parent(parent, self.request.masks)
-        theirs, same = self._scored(run), run.detections == self.run.detections
+        theirs, same = self._scored(run, parent), run.detections == self.run.detections
         ignored = tuple(cases.own_precision(self.plan.now.model.settings, parent.model.settings, name, same))
         outcome = compare_pair(
-            self.plan.parent_reference(theirs.record), Pair(theirs.record, theirs, self.now, ignored), False
+            self.plan.parent_reference(theirs.record),
+            Pair(theirs.record, theirs, self.now, ignored),
+            False,
+            self.slices,
         )
         mask_map = theirs.masks.scores.mAP if theirs.masks else None
         return [outcome.finding], ParentAccuracy(
@@ -145,9 +176,17 @@ class OwnPass:
         if slot.baseline and slot.target.parent == slot.source.parent and slot.target != slot.source:
             yield say.saved_alone(slot.baseline.hardware.accuracy_key, slot.source, slot.target)
 
-    def _scored(self, run: AccuracyPass) -> Scored:
-        under_test = run.under_test | self.machine
-        return self.scoring.score(run.detections, run.masks, run.candidates, like=self.now, under_test=under_test)
+    def _scored(self, run: AccuracyPass, side: Side) -> Scored:
+        others, deployed = run.reported.others(), side.model.settings.deploy_threshold
+        return self.scoring.score(
+            run.detections,
+            run.masks,
+            run.candidates,
+            self.now,
+            others,
+            deployed,
+            under_test=run.under_test | self.machine,
+        )
 
 
 def _contents(dataset: Dataset) -> list[tuple[str, str]]:

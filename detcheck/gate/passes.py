@@ -42,7 +42,8 @@ class Passes:
         request = Request(self._case.batch_size if fits else 1, masks=masks)
         run = self._once(self._session.parent_passes, side, self.whole, request, "its parent's images")
         outlined = None if run.masks is None else run.masks.on_images(self._scored)
-        return replace(run, detections=run.detections.on_images(self._scored), masks=outlined, candidates=None)
+        found, reported = run.detections.on_images(self._scored), run.reported.on_images(self._scored)
+        return replace(run, detections=found, reported=reported, masks=outlined, candidates=None)
 
     def repeated(self, side: Side, first: Detections) -> Detections:
         """What a second run, in a new process, finds."""

@@ -49,7 +49,7 @@ def with_baseline(
     if kept is None:
         return Pair(baseline, None, scored, obstacles)
     changes = {} if baseline.protocol == whole.protocols[0] else kept.changes_in_data(dataset)
-    common, found = kept.on_common_images(dataset)
+    common, reported = kept.on_common_images(dataset)
     shared, names = whole.otherwise(dataset.on_images(common), metric), ClassNames(dataset.truth)
     vanished = [
         ap
@@ -59,7 +59,10 @@ def with_baseline(
     if not can_rescore(len(common), kept.images, vanished) or shared.dataset.truth.regions.all():
         return Pair(baseline, None, scored, obstacles, tuple(say.changed_data(changes)))
     scored = scored if shared is whole else _scored_again(shared, run, now, common)
-    before = shared.score(found, like=scored, under_test=baseline.under_test)
+    others = reported.others() if baseline.operating else None  # version 0.1.0 did not store them
+    before = shared.score(
+        reported.joined(), like=scored, others=others, deployed=baseline.deployed, under_test=baseline.under_test
+    )
     reference = _with_unstored_parts(before.record, baseline, same_images=shared is whole and metric == theirs)
     if baseline.protocol == whole.protocols[0]:  # its own scores stand, whatever its file of detections holds
         reference = msgspec.structs.replace(
@@ -81,9 +84,17 @@ def _scored_again(scoring: Scoring, run: AccuracyPass, now: Scored, images: Indi
     found, masks, reported = run.detections, run.masks, run.reported
     if images is not None:
         found, masks = found.on_images(images), masks.on_images(images) if masks is not None else None
-        reported = replace(reported, numbered=reported.numbered.on_images(images))
+        reported = reported.on_images(images)
     candidates = run.candidates if images is None else None
-    scored = scoring.score(found, masks, candidates, under_test=now.record.under_test, no_masks=now.record.no_masks)
+    scored = scoring.score(
+        found,
+        masks,
+        candidates,
+        others=reported.others(),
+        deployed=now.record.deployed,
+        under_test=now.record.under_test,
+        no_masks=now.record.no_masks,
+    )
     return replace(scored, reported=reported)
 
 

@@ -16,9 +16,11 @@ from detcheck.measure.processes import Servers
 from detcheck.metrics.crowds.scores import ERRORS, CrowdRun, Scenes
 from detcheck.metrics.crowds.subsets import SUBSETS, crowd_label
 from detcheck.metrics.crowds.sweep import BEFORE_NMS, Sensitivity, sensitivity
+from detcheck.metrics.operating.outcomes import Outcomes
+from detcheck.metrics.operating.thresholds import Threshold
 from detcheck.metrics.protocols import Protocol
 from detcheck.metrics.scores import Evaluation, evaluate
-from detcheck.store.baselines import AccuracyBaseline, CrowdScores, MaskScores
+from detcheck.store.baselines import AccuracyBaseline, CrowdScores, MaskScores, OperatingScores
 from detcheck.suite import Settings
 
 BUDGETED = (*SUBSETS, *ERRORS, *BEFORE_NMS)
@@ -58,9 +60,14 @@ class Scoring:
         masks: Detections | None = None,
         candidates: Candidates | None = None,
         like: Scored | None = None,
+        others: Detections | None = None,
+        deployed: Threshold | None = None,
         **fields: Any,
     ) -> Scored:
-        """Score one side. Most runs repeat the other side, `like`, exactly, and are not matched twice."""
+        """Score one side. Most runs repeat the other side, `like`, exactly, and are not matched twice.
+
+        `others` are its detections of classes that the data lacks, and `deployed` its `deploy_threshold`.
+        """
         same = like is not None and found == like.boxes.matches.detections
         boxes = like.boxes if like and same else evaluate(self.dataset.truth, found, self.metric)
         outlined = (
@@ -68,15 +75,18 @@ class Scoring:
         )
         crowds = like.crowds if like and same else self.scenes.score(found) if self.scenes else None
         swept = self._swept(candidates) if crowds and candidates else None
+        outcomes = Outcomes(boxes.matches, others, deployed)
         record = AccuracyBaseline.of(
             boxes,
+            operating=OperatingScores.of(outcomes),
+            deploy_threshold=UNSET if deployed is None else deployed,
             protocol=self.protocols[0],
             protocol_by_name=_second(self.protocols),
             masks=self._mask_scores(outlined) if outlined else UNSET,
             crowds=self._crowd_scores(crowds, candidates, swept) if crowds else UNSET,
             **self.fields | fields,
         )
-        return Scored(record, boxes, outlined, crowds, swept)
+        return Scored(record, boxes, outlined, crowds, swept, outcomes)
 
     def otherwise(self, dataset: Dataset, metric: Protocol) -> "Scoring":
         return (

@@ -113,7 +113,9 @@ class Session:
             if not location.exists():
                 hint = " A path in the suite is relative to the suite's file." if self.options.data is None else ""
                 raise DetcheckError(f"There is no data at {location}.{hint}")
-            self._datasets[key] = open_dataset(location, *key[1:])
+            self._datasets[key] = open_dataset(
+                location, *key[1:], lambda: self._cleanup.enter_context(scratch_folder())
+            )
         return self._datasets[key]
 
     def revisions_dataset(self, counterpart: Counterpart) -> Dataset | None:

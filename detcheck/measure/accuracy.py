@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detcheck.data.classes import ClassJoin, join_classes
+from detcheck.data.classes import ClassJoin, join_classes, own_classes
 from detcheck.data.columns import Detections, Floats, Indices, Reported
 from detcheck.data.dataset import Dataset
 from detcheck.errors import DetcheckError
@@ -45,7 +45,7 @@ class AccuracyPass:
     size_mib: float | None
 
 
-def accuracy_protocol(dataset: Dataset, ranks: Indices, batch_size: int, metric: Protocol) -> dict[str, str]:
+def accuracy_protocol(dataset: Dataset, ranks: Indices, batch_size: int, metric: Protocol | str) -> dict[str, str]:
     """Return what two measurements must share to be compared. `ranks` numbers the images."""
     order = np.argsort(ranks)
     return {
@@ -67,7 +67,10 @@ def run_model(
                 "The model does not name its classes. Give the detector a `classes` attribute, or set "
                 f'classes = ["person", ...] in [models.{side.model.name}].'
             )
-        classes = join_classes(loaded.classes, dataset.truth, settings.class_map, request.later_classes)
+        if dataset.unlabelled:
+            classes = own_classes(loaded.classes, settings.class_map)
+        else:
+            classes = join_classes(loaded.classes, dataset.truth, settings.class_map, request.later_classes)
         tables: list[Floats] = []
         total, masks = 0, MaskCollector(dataset, request.masks)
         candidates = CandidateCollector(request.sweep, classes, settings.top_k)

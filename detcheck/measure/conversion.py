@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detcheck.data.dataset import Dataset
+from detcheck.data.dataset import Dataset, content_digest
 from detcheck.data.images import SUFFIXES, ImageFile
 from detcheck.data.paths import visible_files
 from detcheck.errors import DetcheckError
@@ -57,9 +57,7 @@ def calibration_images(model: Model, dataset: Dataset) -> tuple[ImageFile, ...]:
 
 def scored_images(dataset: Dataset, sides: list[Side]) -> np.typing.NDArray[np.int64]:
     """Those that calibrated no side, under any name."""
-    used = {
-        digest(read_bytes(Path(file.path))) for side in sides if side.conversion for file in side.conversion.calibration
-    }
+    used = {content_digest(file) for side in sides if side.conversion for file in side.conversion.calibration}
     return (
         np.flatnonzero([each not in used for each in dataset.image_digests]) if used else np.arange(len(dataset.files))
     )

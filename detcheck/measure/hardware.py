@@ -69,6 +69,9 @@ class Hardware(msgspec.Struct, frozen=True):
         return "+".join(slug(part) for part in (self.runner or unnamed, self.gpu) if part)
 
 
+NO_HARDWARE = Hardware("", 1, None, None)  # of detections that were read from a file
+
+
 def slug(name: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", re.sub(r"\((r|tm)\)", "", name.casefold())))
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
-from detcheck.plugin.closing import Closing, attach_results
+from detcheck.plugin.closing import Closing, attach_results, make_way
 from detcheck.plugin.state import CATALOGUE, GATE, catalogue_of, session_of
 
 if TYPE_CHECKING:
@@ -65,6 +66,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="with --detcheck-against: pip-install the revision's own versions of the libraries that the change moves",
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # This early, so that an earlier run cannot pass for one that a broken conftest.py or a mistyped option stops.
+    if (asked := early_config.known_args_namespace.detcheck_json) and "PYTEST_XDIST_WORKER" not in os.environ:
+        make_way(early_config, asked)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from detcheck.store.run import Run
 
 PLANNED: pytest.StashKey[bool] = pytest.StashKey()
+EARLIER: pytest.StashKey[Path | None] = pytest.StashKey()
 ONLY_LISTING = {"--collect-only", "--collectonly", "--co", "--fixtures", "--markers", "--setup-plan", "--help", "-h"}
 RESULTS, PLAN = "detcheck_results", "detcheck_plan"  # attributes of reports, which travel back from xdist's workers
 
@@ -35,24 +36,30 @@ def attach_results(item: pytest.Item, report: pytest.TestReport) -> None:
             item.config.stash[PLANNED] = True
 
 
+def make_way(config: pytest.Config, asked: str) -> bool:
+    """Set aside the run that is about to be replaced. Return False if it stays, because the tests are only listed."""
+    if not (path := typed_path(config, asked)).is_file():
+        return True
+    if ONLY_LISTING.intersection(config.invocation_params.args):
+        return False
+    from detcheck.errors import DetcheckError
+    from detcheck.store.earlier_runs import set_aside
+
+    try:
+        config.stash[EARLIER] = set_aside(path)
+    except DetcheckError as error:
+        raise pytest.UsageError(f"--detcheck-json: {error}") from None
+    return True
+
+
 class Closing:
     """Receives the results, in the one process that sees them all."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._asked = config, config.option.detcheck_json
         self._recorder: Recorder | None = None
-        self._earlier: Path | None = None
-        if self._asked and (path := typed_path(config, self._asked)).is_file():
-            from detcheck.errors import DetcheckError
-            from detcheck.store.earlier_runs import set_aside
-
-            if ONLY_LISTING.intersection(config.invocation_params.args):
-                self._asked = None
-                return
-            try:
-                self._earlier = set_aside(path)
-            except DetcheckError as error:
-                raise pytest.UsageError(f"--detcheck-json: {error}") from None
+        if self._asked and not make_way(config, self._asked):
+            self._asked = None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._asked and CATALOGUE in self._config.stash:
@@ -79,8 +86,8 @@ class Closing:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._earlier is not None and self._earlier.exists():
-            terminalreporter.write_line(f"This is not a whole run, so the earlier one is kept as {self._earlier}.")
+        if (earlier := self._config.stash.get(EARLIER, None)) and earlier.exists():
+            terminalreporter.write_line(f"This is not a whole run, so the earlier one is kept as {earlier}.")
         if (recorder := self._recorder) is None:
             return
         import msgspec

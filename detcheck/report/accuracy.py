@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from detcheck.diagnose.accuracy import Diagnosis, Scored, regressed
+from detcheck.diagnose.accuracy import Diagnosis, Scored, failed_at_threshold, regressed
 from detcheck.diagnose.mistakes import SUSPICIOUS_MAP, likely_causes
 from detcheck.measure.accuracy import AccuracyPass
 from detcheck.metrics.bootstrap import Shift, plain_shifts
 from detcheck.metrics.changed_images import ImageChange
 from detcheck.metrics.comparison import Comparison
+from detcheck.metrics.operating.pair import OperatingPair
 from detcheck.metrics.scores import Evaluation, Scores, dearest_object
-from detcheck.report import crowds
+from detcheck.report import crowds, operating
 from detcheck.report.checks import MOST_NAMED, sentence, sentences
 from detcheck.report.scores import VISIBLE, causes, points, span
 from detcheck.store.baselines import AccuracyBaseline
@@ -31,6 +32,7 @@ def explain(
     now: Scored,
     diagnosis: Diagnosis,
     crowd_result: CrowdResult | None,
+    at_threshold: OperatingPair | None,
 ) -> Iterator[str]:
     """Say what the checks found, and then the evidence for what failed."""
     yield from sentences(checks, reference.budgets)
@@ -40,6 +42,9 @@ def explain(
     if regressed(checks, masks=False):
         yield from held_map(checks, reference.budgets)
         yield from details(theirs.as_scores(), now.boxes.scores, diagnosis.boxes)
+    if at_threshold and (regressed(checks, masks=False) or failed_at_threshold(checks)):
+        yield from () if regressed(checks, masks=False) else held_map(checks, reference.budgets)
+        yield from operating.explanation(checks, at_threshold, now.boxes.matches.truth)
     if regressed(checks, masks=True) and theirs.masks and now.masks:
         yield from (f"  {line}" for line in details(theirs.masks.as_scores(), now.masks.scores, diagnosis.masks))
     if crowd_result and now.crowds:

@@ -15,6 +15,7 @@ UNKNOWN = Budgets()  # only a variant's mAP needs more of them than its check ho
 # The other rules either have figures, or are explained by whoever knows the circumstances.
 FIXED = {
     Rule.TOO_FEW_TRIALS: "too few trials were undisturbed to give a verdict.",
+    Rule.NO_DETECTIONS: "this comparison needs the baseline's detections, and their file is missing or damaged.",
     Rule.MASKS_OFF: "the baseline gates masks, but the suite has masks = false.",
     Rule.MASKS_UNGATED: "the masks were not compared, since the baseline has none. --detcheck-save=all records them.",
     Rule.OTHER_OUTLINES: "the baseline was measured with other annotated masks.",
@@ -35,6 +36,8 @@ def sentences(checks: Sequence[Check], budgets: Budgets = UNKNOWN) -> list[str]:
     """Describe the checks that have something to say, the worst first."""
     notable = [check for check in checks if check.verdict != Verdict.PASS or check.rule == Rule.MASKS_UNGATED]
     notable.sort(key=lambda check: -ORDER.index(check.verdict))
+    at_threshold = [check for check in notable if check.rule in (Rule.AT_THRESHOLD, Rule.BOXES)]
+    notable = [check for check in notable if check not in at_threshold[MOST_NAMED:]]
     lines = []
     for check in notable:
         if check.rule == Rule.CLASS_AP:
@@ -116,6 +119,24 @@ def _of_accuracy(check: Check, budgets: Budgets) -> str | None:
         case Rule.MAP_OF_OTHER_CLASSES:
             started = listing(check.subjects, MOST_NAMED)
             return f"{_moved(check, budgets)} Left out, since they only now work and would hide that: {started}."
+        case Rule.AT_THRESHOLD:
+            old, new = check.subjects
+            where = f"at a score of {old}" + (f", now {new}," if new != old else "")
+            best = ", where the reference's F1 is best," if name == "F1" else ""
+            return f"{name} {where}{best} {_moved_by(check)}; the budget is {check.budget:g}."
+        case Rule.SLICE:
+            return f"on the slice `{check.subjects[0]}`, F1 {_moved_by(check)}; the budget is {check.budget:g}."
+        case Rule.FALSE_ALARMS | Rule.COPIES:
+            return f"{name} rose from {check.before:,.0f} to {check.now:,.0f}, counting boxes at the score threshold."
+        case Rule.BOXES:
+            share = f"{check.now:,.0f}, or {check.loss:.1f}% of the reference's {check.before:,.0f}"
+            return f"{name}: {share}; the budget is {check.budget:g}%."
+        case Rule.SCORE_DRIFT:
+            return f"the scores of the same boxes moved by {check.now:+.3f} on average."
+        case Rule.SCORE_RANGE:
+            return (
+                f"the scores now run from {check.low:.4g} to {check.high:.4g}, where they stayed within 0 to 1 before."
+            )
         case Rule.MISS_RATE:
             subject, loss = f"the miss rate of `{name}`" if name in SUBSETS else f"`{name}`", check.loss or 0
             interval = "" if check.low is None else f", 95% interval {check.low:+z.2f} to {check.high:+z.2f}"
@@ -127,6 +148,13 @@ def _of_accuracy(check: Check, budgets: Budgets) -> str | None:
         case Rule.MASKS_GONE:
             return f"the model no longer gives masks. They scored {before}."
     return None
+
+
+def _moved_by(check: Check) -> str:
+    before, now = check.before or 0, check.now or 0
+    return (
+        f"{'rose' if now > before else 'fell'} from {points(before)} to {points(now)} ({signed(now - before)} points)"
+    )
 
 
 def _moved(check: Check, budgets: Budgets) -> str:
@@ -151,6 +179,9 @@ def _of_obstacle(check: Check) -> str | None:
         case Rule.NEAR_ZERO:
             advice = "" if name == "mAP" else " Check that the masks lie on the original image, or set masks = false."
             return f"{name} is {now}, so near zero that a gate on it could never fail.{advice}"
+        case Rule.TOO_FEW_BOXES:
+            advice = "Use images with more objects, or a lower threshold: `deploy_threshold` or --threshold."
+            return f"{name} finds only {counted(int(check.now or 0), 'box')}, too few to compare. {advice}"
         case Rule.PARENT_NEAR_ZERO:
             return f"nothing can be gated, because the parent's {name} is {before}."
         case Rule.MISSES_EVERYTHING:

@@ -10,8 +10,9 @@ from detcheck.files import write_output
 from detcheck.measure.candidates import Candidates
 from detcheck.measure.hardware import slug
 from detcheck.metrics.comparison import Comparison
+from detcheck.metrics.operating.pair import OperatingPair
 from detcheck.report import charts
-from detcheck.report.change_pictures import change_pictures
+from detcheck.report.change_pictures import change_pictures, flip_pictures
 from detcheck.report.crowd_pictures import crowd_pictures
 from detcheck.store.results import AccuracyResult, Picture
 
@@ -20,15 +21,22 @@ def pictures(
     before: Scored | None,
     compared: Scored,
     comparison: Comparison | None,
+    flips: OperatingPair | None,
     now: Scored,
     dataset: Dataset,
     candidates: Candidates | None,
 ) -> Iterator[Picture]:
-    """Draw the images that changed most, and then the crowds. `compared` may cover fewer images than `now`."""
-    if before and comparison:
+    """Draw the images that changed most, the objects that were lost or gained, and the crowds.
+
+    `compared` may cover fewer images than `now`.
+    """
+    if before and (comparison or flips):
         by_record = dict(zip(dataset.truth.images, dataset.files, strict=True))
         files = [by_record[image] for image in compared.boxes.matches.truth.images]
-        yield from change_pictures(before.boxes.matches, compared.boxes.matches, comparison.changed_images, files)
+        if comparison:
+            yield from change_pictures(before.boxes.matches, compared.boxes.matches, comparison.changed_images, files)
+        if flips and before.outcomes and compared.outcomes:
+            yield from flip_pictures(before.outcomes, compared.outcomes, flips, files)
     if now.crowds:
         yield from crowd_pictures(now.crowds, dataset.files, candidates.best if candidates else None)
 

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import msgspec
 
@@ -44,6 +45,8 @@ def _row(entry: Entry) -> dict[str, object]:
         for prefix, scores in (
             ("mask", scored.mask_scores),
             ("crowd", scored.crowds.scores if scored.crowds else None),
+            ("at threshold", scored.operating.now if scored.operating else None),
+            ("agreement", asdict(scored.agreement.whole) if scored.agreement else None),
             ("AP", scored.ap_by_class),
         ):
             row |= {f"{prefix} {name}": value for name, value in (scores or {}).items()}

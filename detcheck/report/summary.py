@@ -82,6 +82,7 @@ class Summary:
     def models_on(self, machine: str) -> Grid:
         own = [each for each in self.entries if each.machine == machine]
         sizes, rows = sorted({each.batch_size for each in own}), []
+        columns = () if all(each.accuracy and not each.accuracy.scores for each in own) else AP_COLUMNS
         for model in dict.fromkeys(each.model for each in own):
             by_size = {
                 each.batch_size: each for each in sorted(own, key=lambda each: each.batch_size) if each.model == model
@@ -92,13 +93,13 @@ class Summary:
             rows.append(
                 [
                     next(iter(by_size.values())).name,
-                    *(points(scores.get(key)) for key in AP_COLUMNS),
+                    *(points(scores.get(key)) for key in columns),
                     number(size),
                     *times,
                 ]
             )
         timed = (header for size in sizes for header in (f"ms at {size}", f"images/s at {size}"))
-        return Grid(["model", *AP_COLUMNS, "MiB", *timed], rows)
+        return Grid(["model", *columns, "MiB", *timed], rows)
 
     def models_at(self, batch_size: int) -> Grid:
         own = {(each.model, each.machine): each for each in self.entries if each.batch_size == batch_size}

@@ -7,13 +7,15 @@ from rich.table import Table
 from rich.text import Text
 
 from detcheck.measure.figures import SpeedFigures
+from detcheck.report.agreement import agreement_table
 from detcheck.report.console import Terminal
 from detcheck.report.crowds import crowd_tables
 from detcheck.report.notices import adoption, notices
+from detcheck.report.operating import figures_table
 from detcheck.report.ratios import new_hardware_tables
 from detcheck.report.scores import VISIBLE, number, points, signed, span, table
 from detcheck.report.variants import variants_table
-from detcheck.store.checks import Change, Rule
+from detcheck.store.checks import Change, Rule, Verdict
 from detcheck.store.results import AccuracyResult, AnyResult, SpeedResult, label
 from detcheck.store.run import Run
 from detcheck.text import printable
@@ -43,11 +45,17 @@ def _parts(results: Sequence[AnyResult]) -> Iterator[RenderableType]:
     if timed := [result for result in results if isinstance(result, SpeedResult)]:
         yield _latency(timed)
         yield _breakdown(timed)
-    scored = [result for result in results if isinstance(result, AccuracyResult)]
+    accuracy = [result for result in results if isinstance(result, AccuracyResult)]
+    scored = [result for result in accuracy if result.scores]
+    if agreements := [(each.shown_name, each.agreement) for each in accuracy if each.agreement]:
+        yield agreement_table(agreements)
     yield from _accuracy("Accuracy", "boxes", [(each, each.scores) for each in scored])
     yield from _accuracy(
         "Accuracy of masks", "masks", [(each, each.mask_scores) for each in scored if each.mask_scores]
     )
+    if at_threshold := [(each.shown_name, each.operating.now) for each in scored if each.operating]:
+        caption = "It is `deploy_threshold`, or else where the reference's F1 is best."
+        yield figures_table("At the score threshold", "case", at_threshold, caption)
     for each in scored:
         yield from crowd_tables(f"Crowds, {each.shown_name}", each.crowds) if each.crowds else ()
     yield from variants_table(results)
@@ -146,6 +154,11 @@ def verdict_row(result: AnyResult) -> list[str]:
             change, machine = interval(result.change), result.change.machine or 0
             if abs(machine) >= NOTABLE_MACHINE_CHANGE:
                 change += f", machine {machine:+.0%}" + " left in" * (not result.change.corrected)
+    elif isinstance(result, AccuracyResult) and not result.scores:
+        now = f"{result.measured.confident_boxes:,} boxes" if result.measured else now
+        if result.agreement:
+            whole = result.agreement.whole
+            baseline, change = f"{whole.boxes:,} boxes", f"{whole.boxes - whole.kept:,} lost, {whole.new:,} new"
     elif isinstance(result, AccuracyResult):
         # Where the data has changed, the two sides were compared on the images that both have.
         own = (check for check in result.checks if not (check.parent or check.scored_as_revision))
@@ -157,6 +170,9 @@ def verdict_row(result: AnyResult) -> list[str]:
             baseline = f"{points(result.baseline_map)} mAP"
             change = signed((compared or 0) - result.baseline_map)
             change += f" ({span(result.comparison.summary['mAP'])})" if result.comparison else ""
+            failed = [check for check in result.checks if check.verdict == Verdict.REGRESSED]
+            if failed and not any(check.name == "mAP" for check in failed):
+                change += f"; {failed[0].name} failed"
     elif result.out_of_memory:
         now = "out of memory"
     return [label(result), baseline, now, change, result.verdict]

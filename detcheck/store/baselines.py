@@ -1,5 +1,6 @@
 """The baseline files' format. Every version that was released must stay readable."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -8,15 +9,22 @@ from msgspec import UNSET, Meta, UnsetType
 
 from detcheck.errors import DetcheckError
 from detcheck.files import read_json
+from detcheck.limits import MAX_DETECTIONS
 from detcheck.measure.figures import SpeedFigures
 from detcheck.measure.hardware import Hardware
 from detcheck.measure.speed import Trial
+from detcheck.metrics import agreement
 from detcheck.metrics.bootstrap import Shift, plain_shifts
+from detcheck.metrics.operating.curve import Curve, Tally, knots
+from detcheck.metrics.operating.outcomes import Outcomes
+from detcheck.metrics.operating.pair import OperatingPair
+from detcheck.metrics.operating.thresholds import Threshold, general
 from detcheck.metrics.scores import Evaluation, Scores
 
 VERSION = 1
 MIN_TRIALS = 4  # fewer give no interval
 
+Count = Annotated[int, Meta(ge=0, le=10**9)]
 Score = Annotated[float, Meta(ge=0, le=1)] | None
 
 
@@ -77,16 +85,52 @@ class CrowdScores(msgspec.Struct, frozen=True, kw_only=True):
         return {name: each for name, each in shifts.items() if same_sweep or not name.startswith("nms_")}
 
 
+class OperatingScores(msgspec.Struct, frozen=True, kw_only=True):
+    """Enough of a pass to judge it at a score threshold without its detections."""
+
+    outline: dict[str, str]  # see `Curve.outline`
+    objects: Count
+    images: Annotated[int, Meta(ge=1, le=10**9)]
+    empty_images: Count
+    extremes: tuple[float, float]
+    by_class: dict[str, Tally] = {}  # at the deployed threshold
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> Self:
+        curve, deployed = outcomes.curve, outcomes.deployed
+        return cls(
+            outline=curve.outline(),
+            objects=curve.objects,
+            images=curve.images,
+            empty_images=curve.empty_images,
+            extremes=curve.extremes,
+            by_class={} if deployed is None else outcomes.by_class(general(deployed)),
+        )
+
+    def __post_init__(self) -> None:
+        if not all(
+            ((ranks := knots(words)[:, 0]) >= 1).all() and (ranks <= MAX_DETECTIONS).all()
+            for words in self.outline.values()
+        ):
+            raise ValueError("`outline` has a rank that is out of range")
+
+    def as_curve(self) -> Curve:
+        return Curve({}, self.objects, self.images, self.empty_images, self.extremes).with_outline(self.outline)
+
+
 class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
     scores: dict[str, Score]
     ap_by_class: dict[str, Score]
     recall_by_class: dict[str, Score] | UnsetType = UNSET
-    objects_by_class: dict[str, Annotated[int, Meta(ge=0, le=10**9)]] | UnsetType = UNSET
+    objects_by_class: dict[str, Count] | UnsetType = UNSET
     undetected_classes: tuple[str, ...] | UnsetType = UNSET  # those with objects but with no detection at all
     detections: Annotated[str, Meta(pattern=r"^detections-[0-9a-f]+\.npz$")] | None = None
     masks: MaskScores | UnsetType = UNSET
     no_masks: Literal["switched off", "not annotated"] | UnsetType = UNSET  # why a model's masks were not scored
     crowds: CrowdScores | UnsetType = UNSET
+    operating: OperatingScores | UnsetType = UNSET
+    deploy_threshold: float | Annotated[dict[str, float], Meta(min_length=1)] | UnsetType = UNSET
+    confident_boxes: Count | UnsetType = UNSET  # only without labels, where there are no scores
     protocol_by_name: dict[str, str] | UnsetType = UNSET
 
     @classmethod
@@ -103,10 +147,32 @@ class AccuracyBaseline(Baseline, frozen=True, kw_only=True):
         )
 
     def __post_init__(self) -> None:
-        _require_map(self.scores)
+        if not self.unlabelled:
+            _require_map(self.scores)
+
+    @property
+    def unlabelled(self) -> bool:
+        return self.protocol.get("metric") == agreement.METRIC
 
     def as_scores(self) -> Scores:
         return Scores(self.scores, self.ap_by_class, self.recall_by_class or {})
+
+    @property
+    def deployed(self) -> Threshold | None:
+        return None if self.deploy_threshold is UNSET else self.deploy_threshold
+
+    def paired_with(self, later: "AccuracyBaseline") -> OperatingPair | None:
+        """Pair two records at the score threshold, as closely as their outlines allow."""
+        old, new = self.operating, later.operating
+        if not (old and new):
+            return None
+        first, second = (None if side.deployed is None else general(side.deployed) for side in (self, later))
+        if None in (first, second) and any(isinstance(side.deployed, dict) for side in (self, later)):
+            return None  # only one side's scores were shifted by class
+        pair = OperatingPair.of_curves((old.as_curve(), new.as_curve()), (first, second))
+        return replace(
+            pair, before=pair.before._replace(by_class=old.by_class), now=pair.now._replace(by_class=new.by_class)
+        )
 
 
 def _require_map(scores: dict[str, Score]) -> None:

@@ -3,7 +3,7 @@
 import io
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +22,34 @@ PATTERN = "detections-*.npz"
 class Kept:
     columns: Mapping[str, Any]
 
-    def on_common_images(self, dataset: Dataset) -> tuple[Indices, Detections]:
+    def on_common_images(self, dataset: Dataset) -> tuple[Indices, Reported]:
         """Return the data set's images that these detections were made on, and the detections, numbered among them.
 
         Images are recognised by their bytes, and classes by their names.
         """
-        image, label = (self.columns[name].astype(np.int64) for name in ("image", "label"))
-        xywh, score = (self.columns[name].astype(np.float64) for name in ("xywh", "score"))
+        classes, names = self.columns["classes"].tolist(), ClassNames(dataset.truth)
+        found = self._detections(other_label=len(classes))
         places = self._places_in(dataset)
         common = np.array(sorted(places.values()), np.int64)
         renumbered = np.zeros(self.images, np.int64)
         renumbered[list(places)] = np.searchsorted(common, list(places.values()))
-        found = Detections(renumbered[image], label, xywh, score).take(np.isin(image, list(places)))
+        found = replace(found, image=renumbered[found.image]).take(np.isin(found.image, list(places)))
         found = found.take(np.argsort(found.image, kind="stable"))
-        classes, names = self.columns["classes"].tolist(), ClassNames(dataset.truth)
-        meaning = {str(own): known for own in np.unique(label) if (known := names.find(classes[own])) is not None}
-        return common, Reported(found, range(len(classes)), meaning).joined()
+        used = np.unique(self.columns["label"])
+        meaning = {str(own): known for own in used if (known := names.find(classes[own])) is not None}
+        return common, Reported(found, range(len(classes) + 1), meaning)
+
+    def _detections(self, other_label: int) -> Detections:
+        """Of the detections whose classes the data lacked, only the images and the scores are stored."""
+        others = self.columns.get("other_image", ())
+        added = {
+            "image": others,
+            "label": np.full(len(others), other_label),
+            "xywh": np.zeros((len(others), 4)),
+            "score": self.columns.get("other_score", ()),
+        }
+        image, label, xywh, score = (np.concatenate([self.columns[name], more]) for name, more in added.items())
+        return Detections(image.astype(np.int64), label.astype(np.int64), xywh.astype(float), score.astype(float))
 
     @property
     def images(self) -> int:
@@ -80,8 +92,12 @@ def file_name(content: bytes) -> str:
     return PATTERN.replace("*", digest(content))
 
 
-def pack(detections: Detections, dataset: Dataset) -> bytes:
-    buffer = io.BytesIO()
+def pack(reported: Reported, dataset: Dataset) -> bytes:
+    buffer, detections, others = io.BytesIO(), reported.joined(), reported.others()
+    more: dict[str, Any] = {
+        "other_image": others.image.astype(np.int32),
+        "other_score": others.score.astype(np.float32),
+    }
     np.savez_compressed(
         buffer,
         image=detections.image.astype(np.int32),
@@ -92,6 +108,7 @@ def pack(detections: Detections, dataset: Dataset) -> bytes:
         image_names=np.array([image.name for image in dataset.truth.images]),
         image_digests=np.array(dataset.image_digests),
         annotation_digests=np.array(dataset.annotation_digests),
+        **(more if len(others) else {}),
     )
     return buffer.getvalue()
 

@@ -1,7 +1,7 @@
 """What the gate's assertions return, and what the closing tables are made from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from detcheck.measure.figures import SpeedFigures
 from detcheck.measure.hardware import Hardware
+from detcheck.metrics.agreement import Agreement
 from detcheck.metrics.bootstrap import Shift
 from detcheck.metrics.comparison import Comparison
 from detcheck.metrics.crowds.scores import CrowdRun
@@ -43,6 +44,21 @@ class CrowdResult:
     ) -> "CrowdResult":
         earlier = before.curves if before else {}
         return cls(run.scenes.name, run.scores, run.counts, run.objects, run.curves, dict(shifts or {}), earlier)
+
+
+@dataclass(frozen=True)
+class OperatingResult:
+    """Precision, recall, F1 and false positives at the score threshold."""
+
+    now: dict[str, float | None]
+    before: dict[str, float | None] | None = None
+    deployed: bool = False  # or the threshold is that of the best F1
+    slices: dict[str, tuple[float, float]] = field(default_factory=dict)  # F1 before and now
+    lost: int | None = None  # objects that only the reference finds
+    gained: int | None = None
+    # The first of those, each as its image, its class and its xywh box.
+    lost_objects: list[tuple[str, str, list[float]]] = field(default_factory=list)
+    gained_objects: list[tuple[str, str, list[float]]] = field(default_factory=list)
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, tag=True):
@@ -133,6 +149,8 @@ class AccuracyResult(Result, frozen=True, kw_only=True):
     unlike_published: tuple[str, ...] = ()
     parent: ParentAccuracy | None = None
     crowds: CrowdResult | None = None
+    operating: OperatingResult | None = None
+    agreement: Agreement | None = None  # without labels, where `scores` is empty
     pictures: tuple[Picture, ...] = ()
     precision: dict[str, list[float]] = {}  # at 101 recalls, by the curve's name
     baseline_ap_by_class: dict[str, float | None] = {}

@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Meta
 
 from detcheck.data.coco_classes import NUMBERINGS
+from detcheck.data.slices import Selector
 from detcheck.limits import (
+    DEFAULT_BOX_SHARE,
     DEFAULT_CLASS_DROP,
     DEFAULT_MAP_DROP,
     DEFAULT_SLOWDOWN,
@@ -19,7 +21,10 @@ from detcheck.limits import (
 FACTORY_KEYS = ("weights", "precision", "input_size", "score_threshold", "nms_threshold", "top_k")
 KINDS = ("speed", "accuracy")  # of cases
 PATH_KEYS = ("data", "weights", "calibration_data", "files", "shared_files")
-OF_THE_GATE = r"(max|min)_(?!detections).*|.*batch_sizes|parent|published_.*|expect_.*|time_budget|hang_timeout"
+OF_THE_GATE = (
+    r"(max|min)_(?!detections).*|.*batch_sizes|parent|published_.*|expect_.*|time_budget|hang_timeout"
+    r"|deploy_threshold|slices"
+)
 NAME = r"\w([\w.+-]{0,78}[\w+-])?"  # of a model, and so of its folder of baselines
 NMS_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 
@@ -50,6 +55,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_slowdown: Share = DEFAULT_SLOWDOWN
     max_map_drop: Points = DEFAULT_MAP_DROP
     max_class_drop: Fraction = DEFAULT_CLASS_DROP
+    deploy_threshold: Fraction | Annotated[dict[str, Fraction], Meta(min_length=1)] | None = None
+    max_f1_drop: Points | None = None
+    max_precision_drop: Points | None = None
+    max_recall_drop: Points | None = None
+    max_boxes_lost: Fraction = DEFAULT_BOX_SHARE
+    max_boxes_new: Annotated[float, Meta(ge=0, le=1000)] = DEFAULT_BOX_SHARE
+    slices: dict[str, Selector] = {}
     max_total_slowdown: Ratio | None = None
     max_total_map_drop: Points | None = None
     max_p95_slowdown: Share | None = None

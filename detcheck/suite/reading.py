@@ -91,7 +91,7 @@ def _model(path: Path, name: str, keys: Table, own: Table) -> Model:
     try:
         model = Model(name, msgspec.convert(keys, Settings), path.parent)
     except msgspec.ValidationError as error:
-        hints = {"slowdown|growth|class_drop": " (0.05 means 5%)", "share": " (0.99 means 99%)"}
+        hints = {"slowdown|growth|class_drop|max_boxes": " (0.05 means 5%)", "share": " (0.99 means 99%)"}
         hint = "".join(text for pattern, text in hints.items() if re.search(pattern, str(error)))
         raise _fault(path, name, f"{str(error).replace('$.', '')}{hint}.") from None
     for problem in _contradictions(model, own):
@@ -117,6 +117,9 @@ def _contradictions(model: Model, table: Table) -> Iterator[str]:
             for key in PARENT_BUDGETS
             if key in table and re.search("map|miss_rate", key)
         )
+    if settings.slices and not settings.keep_detections:
+        yield "`slices` are judged from the baseline's detections, so drop keep_detections = false."
+    yield from (f"the slice {name!r} is empty." for name, selector in settings.slices.items() if not selector)
     is_graph = settings.source.startswith("onnx:")
     if is_graph and (settings.export or not (settings.weights is None or model.untrained)):
         yield "an onnx: source is a finished graph, and takes no `export` and no file of `weights`."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from detcheck.metrics.scores import Scores
 from detcheck.store.baselines import AccuracyBaseline
 from detcheck.store.checks import Check, Rule, Verdict
-from detcheck.verdict import crowds
+from detcheck.verdict import crowds, operating
 from detcheck.verdict.checks import ROUNDING, differences, judge_points, same_digests
 from detcheck.verdict.reference import Reference
 
@@ -31,6 +31,8 @@ def checks(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Ite
         yield other_protocol(before, now, fields)
         return
     yield from _precision("", before, now, (before.as_scores(), now.as_scores()), reference)
+    if before.as_scores().mAP >= MIN_MAP and (pair := reference.operating or before.paired_with(now)):
+        yield from operating.checks(reference, pair)
     yield from _masks(before, now, reference)
     if before.crowds and now.crowds:
         yield from crowds.compared(before.crowds, now.crowds, reference)
@@ -41,7 +43,9 @@ def checks(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Ite
 
 
 def other_protocol(before: AccuracyBaseline, now: AccuracyBaseline, fields: tuple[str, ...]) -> Check:
-    return Check(Rule.PROTOCOL, "mAP", Verdict.NOT_COMPARABLE, before.scores["mAP"], now.scores["mAP"], subjects=fields)
+    return Check(
+        Rule.PROTOCOL, "mAP", Verdict.NOT_COMPARABLE, before.scores.get("mAP"), now.scores["mAP"], subjects=fields
+    )
 
 
 def _usable(reference: Reference[AccuracyBaseline], now: AccuracyBaseline) -> Iterator[Check]:

@@ -72,6 +72,8 @@ def _tracked(baseline: Baseline) -> dict[str, Tracked]:
     if isinstance(baseline, SpeedBaseline):
         return {TIME: Tracked(baseline.figures.mean_ms, "time", "max_total_slowdown", 1)}
     assert isinstance(baseline, AccuracyBaseline)
+    if baseline.unlabelled:
+        return {}
     found = {"mAP": Tracked(baseline.as_scores().mAP, "mAP", "max_total_map_drop", -1)}
     if masks := baseline.masks:
         found["mask mAP"] = Tracked(masks.as_scores().mAP, "mask mAP", "max_total_map_drop", -1)

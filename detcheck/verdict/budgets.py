@@ -4,12 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
-from detcheck.limits import DEFAULT_CLASS_DROP, DEFAULT_MAP_DROP, DEFAULT_MISS_RATE_RISE, DEFAULT_SLOWDOWN
+from detcheck.limits import (
+    DEFAULT_BOX_SHARE,
+    DEFAULT_CLASS_DROP,
+    DEFAULT_MAP_DROP,
+    DEFAULT_MISS_RATE_RISE,
+    DEFAULT_SLOWDOWN,
+)
 from detcheck.suite import Settings
 
 TOTAL_STEPS = 3  # by default, a total budget is this many of the ordinary one
 DEFAULT_DROP_FROM_PARENT = 1.0  # AP points
 DEFAULT_RISE_FROM_PARENT = 3.0  # points of miss rate
+DEFAULT_F1_DROP = 1.0  # points
+AT_THRESHOLD = ("max_f1_drop", "max_precision_drop", "max_recall_drop")
+WITHOUT_LABELS = dict.fromkeys(("max_boxes_lost", "max_boxes_new"), DEFAULT_BOX_SHARE)
 CROWD_PREFIX = "max_crowd_rise."
 SPEED_KEYS = (
     *("max_slowdown", "max_total_slowdown", "max_p95_slowdown", "max_memory_growth"),
@@ -33,6 +42,11 @@ class Budgets:
     max_map_drop: float | None = None
     max_total_map_drop: float | None = None
     max_class_drop: float | None = None
+    max_f1_drop: float | None = None
+    max_precision_drop: float | None = None
+    max_recall_drop: float | None = None
+    max_boxes_lost: float | None = None
+    max_boxes_new: float | None = None
     max_total_miss_rate_rise: float | None = None
     max_map_drop_from_parent: float | None = None
     min_map_share_of_parent: float | None = None
@@ -48,7 +62,9 @@ class Budgets:
         defaults = {
             "max_total_slowdown": TOTAL_STEPS * settings.max_slowdown,
             "max_total_map_drop": TOTAL_STEPS * settings.max_map_drop,
-        }
+        } | _at_threshold(settings.max_map_drop)
+        if settings.max_f1_drop is not None:
+            defaults |= dict.fromkeys(AT_THRESHOLD, settings.max_f1_drop)
         if settings.min_map_share_of_parent is None:
             defaults["max_map_drop_from_parent"] = DEFAULT_DROP_FROM_PARENT
         crowds: tuple[CrowdBudgets, ...] = ()
@@ -65,8 +81,9 @@ class Budgets:
     @classmethod
     def from_stored(cls, stored: Mapping[str, float]) -> "Budgets":
         limits = {key: stored[key] for key in KEYS if key in stored}
-        if "max_map_drop" in stored:  # older baselines do not state the class rule's share
+        if "max_map_drop" in stored:  # older baselines do not state these
             limits.setdefault("max_class_drop", DEFAULT_CLASS_DROP)
+            limits = _at_threshold(stored["max_map_drop"]) | WITHOUT_LABELS | limits
         if "max_miss_rate_rise" not in stored:
             return cls(**limits, crowds=())
         named = {key.removeprefix(CROWD_PREFIX): value for key, value in stored.items() if key.startswith(CROWD_PREFIX)}
@@ -90,7 +107,10 @@ class Budgets:
             "max_slowdown": DEFAULT_SLOWDOWN,
             "max_map_drop": DEFAULT_MAP_DROP,
             "max_class_drop": DEFAULT_CLASS_DROP,
-        }
+            **WITHOUT_LABELS,
+        } | _at_threshold(DEFAULT_MAP_DROP if self.max_map_drop is None else self.max_map_drop)
+        if self.max_f1_drop is not None:
+            usual |= dict.fromkeys(AT_THRESHOLD, self.max_f1_drop)
         missing: dict[str, Any] = {key: value for key, value in usual.items() if getattr(self, key) is None}
         return replace(self, **missing, crowds=self.crowds or (CrowdBudgets(DEFAULT_MISS_RATE_RISE, {}),))
 
@@ -108,6 +128,11 @@ class Budgets:
 
 
 KEYS = tuple(field.name for field in fields(Budgets) if field.name != "crowds")
+
+
+def _at_threshold(max_map_drop: float) -> dict[str, float]:
+    """Return the default budgets at the score threshold. A looser budget for mAP loosens them too."""
+    return dict.fromkeys(AT_THRESHOLD, min(max(DEFAULT_F1_DROP, 2 * max_map_drop), 100))
 
 
 def _stricter(key: str, first: float | None, second: float | None) -> float | None:

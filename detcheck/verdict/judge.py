@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from detcheck.store.baselines import AccuracyBaseline, CrowdScores, SpeedBaseline
 from detcheck.store.checks import Check, Rule, Verdict
-from detcheck.verdict import accuracy, crowds, speed
+from detcheck.verdict import accuracy, agreement, crowds, speed
 from detcheck.verdict.acceptance import covered
 from detcheck.verdict.reference import M, Measurement, Reference
 
@@ -30,6 +30,8 @@ def _checks(reference: Reference[Any], now: Measurement) -> Iterator[Check]:
     match now:
         case SpeedBaseline():
             yield from speed.checks(reference, now)
+        case AccuracyBaseline(unlabelled=True):
+            yield from agreement.checks(reference, now)
         case AccuracyBaseline():
             yield from accuracy.checks(reference, now)
         case CrowdScores():

@@ -14,6 +14,8 @@ from detcheck.verdict.checks import FAILED, ORDER, is_green, worst
 from detcheck.verdict.judge import judge
 from detcheck.verdict.reference import Reference
 
+NEED_DETECTIONS = (Rule.AT_THRESHOLD, Rule.SLICE, Rule.FALSE_ALARMS, Rule.COPIES)  # to be judged exactly
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -70,6 +72,8 @@ def _compared(first: SpeedResult | AccuracyResult, second: SpeedResult | Accurac
     rescored = [check for check in second.checks if check.parent is None and check.rule != Rule.SAVED]
     if met and rescored and (incomparable or old.protocol != new.protocol):
         return rescored
+    if met and (paired := [check for check in rescored if check.rule in NEED_DETECTIONS]):
+        checks = [*(check for check in checks if check.rule not in NEED_DETECTIONS), *paired]
     return [] if other_machine and isinstance(second, SpeedResult) and not incomparable else checks
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from detcheck.metrics.agreement import Agreement
 from detcheck.metrics.bootstrap import Shift
+from detcheck.metrics.operating.pair import OperatingPair
 from detcheck.store.acceptances import Acceptance
 from detcheck.store.baselines import AccuracyBaseline, CrowdScores, SpeedBaseline
 from detcheck.verdict.budgets import Budgets
@@ -25,6 +27,8 @@ class Reference(Generic[M]):
     acceptance: Acceptance | None = None  # None where no loss can be accepted
     # Paired intervals need both sides' detections and the data, which the measurements do not hold.
     crowd_intervals: Mapping[str, Shift] = field(default_factory=dict)
+    operating: OperatingPair | None = None  # without it, the outlines in the measurements stand in
+    agreement: Agreement | None = None
     scored_as_revision: bool = False
 
     @property

@@ -52,6 +52,14 @@ def test_an_earlier_run_is_kept_until_a_whole_one_replaces_it_but_cannot_pass_fo
     assert list(project.root.glob("run.json*")) == [run]
 
 
+def test_an_earlier_run_cannot_pass_for_one_that_a_broken_conftest_stopped(project, run, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    before = run.read_bytes()
+    (project.root / "conftest.py").write_text("import missing")
+    project.run(JSON)
+    assert (run.exists(), run.with_name("run.json.earlier").read_bytes()) == (False, before)
+
+
 def test_a_merge_conflict_in_a_baseline_is_named(project, run):
     (path,) = project.baselines.glob("*/*.json")
     first, second, *rest = path.read_text().splitlines()
@@ -67,6 +75,19 @@ def test_weights_that_are_a_git_lfs_pointer_are_named(project, loading):
     (project.root / "mine.py").write_text(code)
     project.suite(source="python:mine:detector")
     project.run("--detcheck-save=all", only="accuracy").assert_red("error", "weights.pt is a Git LFS pointer")
+
+
+@pytest.mark.parametrize(
+    ("source", "lines", "file"),
+    [
+        ("onnx:model.onnx", 'classes = ["red"]', "model.onnx"),
+        ("python:detcheck.models.tiny:TinyDetector", 'weights = "model.pt"', "model.pt"),
+    ],
+)
+def test_a_built_in_source_names_a_git_lfs_pointer(project, source, lines, file):
+    (project.root / "benchmarks" / file).write_text(POINTER)
+    project.suite(lines, source=source)
+    project.run("--detcheck-save=all", only="accuracy").assert_red("error", f"{file} is a Git LFS pointer")
 
 
 def test_pictures_can_be_kept_out_of_the_run_and_stay_out_of_git(project, run):

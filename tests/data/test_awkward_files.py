@@ -220,11 +220,11 @@ def test_classes_may_be_only_counted_or_come_through_a_merge_key(tmp_path, confi
 
 
 def test_voc_names_that_differ_only_in_letter_case_are_one_class(tmp_path):
-    names = {"a": "Cat", "b": "cat", "c": "cat", "d": "Q", "e": "q"}
+    names = {"a": "Cat", "b": "cat", "c": "cat", "d": "Q", "e": "q", "f": "cat-"}
     truth = read_annotations(
         write(tmp_path, {f"{k}.xml": xml("b", f"{k}.jpg").replace("010", v) for k, v in names.items()})
     ).truth
-    assert [truth.classes[label] for label in truth.label] == ["cat", "cat", "cat", "Q", "q"]
+    assert [truth.classes[label] for label in truth.label] == ["cat", "cat", "cat", "Q", "q", "cat-"]
     assert truth.notes == ("Read as one class: 'Cat' as 'cat'.",)
 
 
@@ -394,6 +394,8 @@ def test_each_kind_of_save_txt_row_gives_its_box_and_score(tmp_path, row, settin
         ("b.txt", LABELS["b"], "line 1 does not end in a score. Run Ultralytics with save_conf=True"),
         ("b.txt", f"{LABELS['b']} 7", "save_conf=True"),
         ("b.txt", "1 .7 .6 .1 .1 .71 .62 .9", "seems to hold keypoints"),
+        ("b.txt", "1 .3 .3 .2 .2 .25 .25 .98 .35 .35 .91 .9", "seems to hold keypoints"),
+        ("b.txt", f"{LABELS['b']} .5\n" * 2, "holds all its rows twice"),
         ("other.txt", f"{LABELS['b']} .5", "fits no image"),
         ("b.jpg", "", "holds no .txt files"),
     ],
@@ -402,3 +404,39 @@ def test_a_save_txt_folder_that_cannot_be_scored_is_refused(tmp_path, name, row,
     truth = truth_of(tmp_path, YOLO | CONFIG | {f"found/{name}": row})
     with pytest.raises(DetcheckError, match=cause):
         read_results(tmp_path / "found", truth)
+
+
+@pytest.mark.parametrize("first_id", [0, 1])
+def test_diff_reads_both_files_alike_so_that_shifted_labels_fail(tmp_path, first_id):
+    data, _ = plain_scenes([1, 2], images=3)
+    data["categories"] += [{"id": 0, "name": "all"}][first_id:]
+    found = [each | {"score": 1, "file_name": f"{each['image_id']}.jpg"} for each in data["annotations"]]
+    files = saved(tmp_path, "before.json", found), saved(tmp_path, "after.json", numbered(found, {1: 2, 2: 3}))
+    assert invoke("diff", saved(tmp_path, "a.json", data), *files).exit_code != 0
+
+
+@pytest.mark.parametrize("numbers", [(1, 3, 4), (1, 2, 3)], ids=["by id", "from 1"])
+def test_results_with_file_names_may_count_classes_whose_ids_have_gaps(tmp_path, numbers):
+    data, _ = plain_scenes([1, 3, 4], images=3)
+    found = [each | {"score": 1, "file_name": f"{each['image_id']}.jpg"} for each in data["annotations"]]
+    results = saved(tmp_path, "predictions.json", numbered(found, dict(zip((1, 3, 4), numbers, strict=True))))
+    assert score(read_annotations(saved(tmp_path, "a.json", data)).truth, results) == 1
+
+
+def test_a_roboflow_export_does_not_replace_another_split_either(tmp_path):
+    config = {"data.yaml": f"train: ../train/images\nval: ../night/valid/images\n{NAMES}roboflow: {{version: 1}}"}
+    with pytest.raises(DetcheckError, match="does not exist"):
+        truth_of(tmp_path / "day", YOLO | config)
+    write(tmp_path / "night", YOLO | {"valid/labels/b.txt": ""})
+    assert len(open_dataset(tmp_path / "day").truth.label) == 2
+
+
+def test_harmless_neighbours_of_refused_files_are_read(tmp_path):
+    listing = {"list.txt": "\n".join(f"data/custom/{name}" for name in pictures("valid/images"))}
+    write(tmp_path, YOLO | listing | CONFIG | {"valid/images/originals/b.heic": ""})
+    (tmp_path / "valid/images/notes.md").symlink_to("gone.md")
+    for config in (CONFIG, {"data.yaml": f"val: list.txt\n{NAMES}"}):
+        assert objects_of(truth_of(tmp_path, config)) == sorted(OBJECTS)
+    data = json.loads(coco(""))
+    data["annotations"][0]["attributes"] = {"rotation": "upright"}
+    assert objects_of(read_annotations(saved(tmp_path, "a.json", data)).truth) == sorted(OBJECTS)

@@ -9,6 +9,7 @@ import typer
 from detcheck.cli.arguments.shared import AsJson, a_number, bad_input_exits, exit_with
 from detcheck.errors import DetcheckError
 from detcheck.limits import (
+    DEFAULT_BOX_SHARE,
     DEFAULT_CLASS_DROP,
     DEFAULT_MAP_DROP,
     DEFAULT_MISS_RATE_RISE,
@@ -54,6 +55,19 @@ Iou = Annotated[
 ClassName = Annotated[
     str | None, typer.Option("--class", help="Whose miss rates. [default: the only class, or people]")
 ]
+Threshold = Annotated[
+    float | None, typer.Option(min=0, max=1, callback=a_number, help="The score at which the detector is used.")
+]
+Drop = Annotated[
+    float | None,
+    typer.Option(min=0, max=100, callback=a_number, help="In points, at the score threshold. [default: 1]"),
+]
+Share = Annotated[
+    float | None,
+    typer.Option(
+        min=0, callback=a_number, help=f"Without TRUTH: a share of BEFORE's boxes. [default: {DEFAULT_BOX_SHARE}]"
+    ),
+]
 Plot = Annotated[Path | None, typer.Option(help="Write the miss-rate curves to this HTML file.")]
 
 
@@ -68,6 +82,7 @@ def evaluate(
     as_json: AsJson = False,
     class_name: ClassName = None,
     plot: Plot = None,
+    threshold: Threshold = None,
 ) -> None:
     """Score saved detections."""
     with bad_input_exits():
@@ -75,13 +90,17 @@ def evaluate(
         from detcheck.cli.scoring import Request
 
         masks = iou_type == IouType.SEGM
-        evaluate(Request(truth, split, masks, protocol, max_detections, iou, as_json, class_name, plot), detections)
+        evaluate(
+            Request(truth, split, masks, protocol, max_detections, iou, as_json, class_name, plot, threshold),
+            detections,
+        )
 
 
 def diff(
-    truth: Truth,
-    before: Results,
-    after: Results,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="[TRUTH] BEFORE AFTER", help="The annotations, if any, and two files of detections."),
+    ],
     max_map_drop: Annotated[
         float | None,
         typer.Option(min=0, max=100, callback=a_number, help=f"In AP points. [default: {DEFAULT_MAP_DROP}]"),
@@ -92,6 +111,11 @@ def diff(
             min=0, max=1, callback=a_number, help=f"A share of one class's AP. [default: {DEFAULT_CLASS_DROP}]"
         ),
     ] = None,
+    max_f1_drop: Drop = None,
+    max_precision_drop: Drop = None,
+    max_recall_drop: Drop = None,
+    max_boxes_lost: Share = None,
+    max_boxes_new: Share = None,
     max_miss_rate_rise: Annotated[
         float | None,
         typer.Option(
@@ -109,23 +133,38 @@ def diff(
     as_json: AsJson = False,
     class_name: ClassName = None,
     plot: Plot = None,
+    threshold: Threshold = None,
 ) -> None:
-    """Compare two runs. Exits 1 past the budget, or if a class collapsed."""
+    """Compare two runs. Exits 1 if AFTER is worse than a budget allows."""
     with bad_input_exits():
         from detcheck.cli.diff import diff
+        from detcheck.cli.diff_unlabelled import diff_unlabelled
         from detcheck.cli.scoring import Request
         from detcheck.verdict.budgets import Budgets, CrowdBudgets
         from detcheck.verdict.checks import is_green
 
+        if len(files) not in (2, 3):
+            raise DetcheckError("Give TRUTH BEFORE AFTER, or only BEFORE AFTER to compare without labels.")
         masks = iou_type == IouType.SEGM
-        request = Request(truth, split, masks, protocol, max_detections, iou, as_json, class_name, plot)
-        misplaced = (max_map_drop, max_class_drop) if request.miss_rates else (max_miss_rate_rise,)
+        if len(files) == 2:
+            labelled = (max_map_drop, max_f1_drop, max_precision_drop, max_recall_drop, max_miss_rate_rise, split)
+            if masks or any(each is not None for each in (*labelled, protocol, max_detections, iou, class_name, plot)):
+                raise DetcheckError("One of these options needs annotations. Give TRUTH before the two files.")
+            shares = Budgets(max_boxes_lost=max_boxes_lost, max_boxes_new=max_boxes_new, max_class_drop=max_class_drop)
+            exit_with(is_green(diff_unlabelled(files[0], files[1], threshold, shares, as_json)))
+        if max_boxes_lost is not None or max_boxes_new is not None:
+            raise DetcheckError("--max-boxes-lost and --max-boxes-new are for two files without annotations.")
+        truth, before, after = files
+        request = Request(truth, split, masks, protocol, max_detections, iou, as_json, class_name, plot, threshold)
+        drops = {"max_map_drop": max_map_drop, "max_class_drop": max_class_drop, "max_f1_drop": max_f1_drop}
+        drops |= {"max_precision_drop": max_precision_drop, "max_recall_drop": max_recall_drop}
+        misplaced = drops.values() if request.miss_rates else (max_miss_rate_rise,)
         if any(budget is not None for budget in misplaced):
             raise DetcheckError(
-                "--protocol citypersons takes --max-miss-rate-rise, and the others --max-map-drop and --max-class-drop."
+                "--protocol citypersons takes --max-miss-rate-rise, and the others budgets such as --max-map-drop."
             )
         crowds = () if max_miss_rate_rise is None else (CrowdBudgets(max_miss_rate_rise, {}),)
-        budgets = Budgets(max_map_drop=max_map_drop, max_class_drop=max_class_drop, crowds=crowds)
+        budgets = Budgets(**drops, crowds=crowds)
         exit_with(is_green(diff(request, before, after, budgets, resamples)))
 
 

@@ -7,23 +7,27 @@ from pathlib import Path
 import numpy as np
 
 from detcheck.data.columns import Detections, Reported, Truth
-from detcheck.data.numbering import counted_from_0
+from detcheck.data.numbering import Meaning, from_text
 from detcheck.data.paths import folded, visible_files
 from detcheck.data.records import ImageNames
 from detcheck.data.yolo.rows import Row, enclosing_box, have_keypoints, is_track_id, read_rows
 from detcheck.errors import DetcheckError
 
 
-def read_folder(folder: Path, truth: Truth) -> Reported:
+def read_folder(folder: Path, truth: Truth, like: Meaning | None) -> Reported:
     if truth.masks is not None:
         raise DetcheckError(f"{folder}: only boxes are read from text files. For masks, run with save_json=True.")
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
     files = [path for path in visible_files(folder, {".txt"}) if path.name != "classes.txt"]
-    if not files:
+    if not files and (folder.name != "labels" or any(folder.iterdir())):  # a model that finds nothing leaves it empty
         raise DetcheckError(f"{folder} holds no .txt files of detections. Give a COCO results file, or such a folder.")
     images, rows, shapes, scores = [], [], [], []
     for path, image in zip(files, _images(folder, files, truth), strict=True):
         listed = read_rows(path)
+        if (half := len(listed) // 2) and [row[2:] for row in listed[:half]] == [row[2:] for row in listed[half:]]:
+            raise DetcheckError(
+                f"{path} holds all its rows twice. Ultralytics adds to such files, so use a new folder."
+            )
         tracked = all(_ends_in_track_id(row, truth.keypoint_values) for row in listed)
         for row in listed:
             shape, score = _shape_and_score(row, tracked, truth.keypoint_values)
@@ -41,7 +45,7 @@ def read_folder(folder: Path, truth: Truth) -> Reported:
     ]
     numbers, label = np.unique(np.array([row.number for row in rows], np.int64), return_inverse=True)
     found = Detections(np.array(images, np.int64), label, np.array(xywh, float).reshape(-1, 4), np.array(scores, float))
-    return counted_from_0(folder, found, numbers.tolist(), truth)
+    return from_text(folder, found, numbers.tolist(), truth, like)
 
 
 def _images(folder: Path, files: Sequence[Path], truth: Truth) -> Iterator[int]:
@@ -72,8 +76,9 @@ def _shape_and_score(row: Row, tracked: bool, keypoint_values: int) -> tuple[Seq
     values = row.values[:-1] if tracked else row.values
     count = len(values)
     scored = count in (5, 5 + keypoint_values) if keypoint_values else count >= 5 and count % 2
+    poses = " Poses need a data.yaml with `kpt_shape` as the annotations." if count > 6 and not keypoint_values else ""
     if not scored or not 0 <= values[-1] <= 1:
-        raise DetcheckError(f"{row.where} does not end in a score. Run Ultralytics with save_conf=True.")
+        raise DetcheckError(f"{row.where} does not end in a score. Run Ultralytics with save_conf=True.{poses}")
     if not (row.number.is_integer() and 0 <= row.number < 2**31):
         raise DetcheckError(f"{row.where} does not start with a class's number.")
     return values[:4] if keypoint_values else values[:-1], values[-1]

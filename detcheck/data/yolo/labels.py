@@ -1,6 +1,7 @@
 """The reader for a split's label files."""
 
 import os
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from detcheck.data.images import upright_size
 from detcheck.data.paths import Respeller, visible_files
 from detcheck.data.records import Annotations, Box, assemble
 from detcheck.data.yolo.places import Places, find_images
-from detcheck.data.yolo.rows import Row, enclosing_box, has_tracker_columns, have_keypoints, read_rows
+from detcheck.data.yolo.rows import Row, enclosing_box, have_keypoints, have_tracker_columns, read_rows
 from detcheck.data.yolo.splits import Split
 from detcheck.errors import DetcheckError
 from detcheck.text import counted
@@ -79,7 +80,7 @@ def _refuse_other_columns(files: Sequence[Sequence[Row]]) -> None:
     """Refuse long rows that may be something other than polygons."""
     long = [[row for row in rows if len(row.values) > 5] for rows in files]
     for rows in filter(None, long):
-        if all(has_tracker_columns(row.values) for row in rows):
+        if have_tracker_columns([row.values for row in rows]):
             raise DetcheckError(
                 f"{rows[0].where} seems to be a box followed by a score and a track id. Remove those two columns. "
                 + IF_POLYGONS
@@ -98,7 +99,7 @@ def _without_repeats(files: Sequence[Sequence[Row]]) -> tuple[list[tuple[int, Ro
     for image, rows in enumerate(files):
         firsts: dict[object, Row] = {}
         for row in rows:
-            if firsts.setdefault((row.number, row.values), row) is row:
+            if firsts.setdefault((row.number, *array("f", row.values)), row) is row:  # in float32, as Ultralytics
                 kept.append((image, row))
             else:
                 repeats.append(row)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from detcheck.data.images import SUFFIXES
@@ -19,6 +19,7 @@ Parts = tuple[str, ...]
 
 # Roboflow's ../valid/images and CVAT's data/images/a.jpg both start at the export's own folder.
 EXPORTS_PREFIXES = (("..",), ("data",))
+ROBOFLOWS_PARENT = re.compile(r"^\.\./(?=(train|valid|test)/images/?$)")
 OTHER_MACHINES = re.compile(r"[A-Za-z]:|/(content|kaggle)(/|$)")  # Windows, Colab and Kaggle
 
 
@@ -32,9 +33,14 @@ class Places:
 def find_images(split: Split) -> Places:
     found = Places()
     root = _root(split, found.notes)
-    entries = _Paths([root], [*split.entries, *split.all_entries], found.notes, split.from_roboflow)
+    entries = _Paths(
+        [root],
+        split.all_entries if set(split.entries) <= set(split.all_entries) else split.entries,
+        found.notes,
+        split.from_roboflow,
+    )
     # Taken literally, Roboflow's path would reach another data set that lies beside the export.
-    written = [each.removeprefix("../") if split.from_roboflow else each for each in split.entries]
+    written = [ROBOFLOWS_PARENT.sub("", each) if split.from_roboflow else each for each in split.entries]
     for place in [entries.locate(str(split.source), entry) for entry in written]:
         if place.is_dir():
             found.folders.append(place)
@@ -74,8 +80,10 @@ def _listed_images(listing: Path, root: Path, notes: list[str]) -> list[Path]:
 class _Paths:
     """The paths that one file holds. Leading folders are dropped only if they were the data set's own folder."""
 
-    def __init__(self, bases: Sequence[Path], written: Sequence[str], notes: list[str], moved: bool = False) -> None:
-        self._bases, self._written, self._notes, self._moved = bases, written, notes, moved
+    def __init__(
+        self, bases: Sequence[Path], written: Sequence[str], notes: list[str], from_roboflow: bool = False
+    ) -> None:
+        self._bases, self._written, self._notes, self._from_roboflow = bases, written, notes, from_roboflow
         self._respeller, self._may_drop = Respeller(), cache(self._was_this_folder)
         self._spellings: dict[Path, tuple[Parts, str]] = {}
         self._noted: set[Parts] = {(), *EXPORTS_PREFIXES}
@@ -104,15 +112,17 @@ class _Paths:
                     return parts[:start], place
         return (), None
 
-    @cached_property
-    def _distinct(self) -> set[Parts]:
-        return {portable(each).parts for each in self._written}
-
     def _was_this_folder(self, dropped: Parts) -> bool:
         home, former = self._bases[-1], PurePosixPath(*dropped)
-        if self._moved or dropped in EXPORTS_PREFIXES:
+        if dropped in EXPORTS_PREFIXES:
             return True
-        if os.path.exists(home / former) or any(each[: len(dropped)] != dropped for each in self._distinct):  # noqa: PTH110
+        sharing = sum(portable(each).parts[: len(dropped)] == dropped for each in self._written)
+        if os.path.exists(home / former):  # noqa: PTH110
             return False
-        whole_export_moved = former.is_absolute() and len(self._distinct) > 1
-        return whole_export_moved or _names_this_folder(dropped, home) or bool(OTHER_MACHINES.match(str(former)))
+        # Roboflow's download rewrites only `train` and `val`.
+        if self._from_roboflow and sharing > 1:
+            return True
+        # Darknet's lists start at its own data/ folder.
+        moved_whole = (former.is_absolute() or dropped[0] == "data") and sharing > 1
+        known = _names_this_folder(dropped, home) or bool(OTHER_MACHINES.match(str(former)))
+        return sharing == len(self._written) and (moved_whole or known)

@@ -11,6 +11,7 @@ from detcheck.files import read_text
 from detcheck.limits import MAX_BOXES_AN_IMAGE
 
 MAX_OVERHANG = 0.5  # of the image: further out, the numbers cannot be fractions of it
+BOX_OVERHANG = 0.06  # of the image, for four values to be taken for a box
 KEYPOINT_REACH = 0.6  # of the box's side, from its centre
 PARALLEL = 0.02  # of a quadrilateral's extent
 
@@ -54,9 +55,10 @@ def is_track_id(value: float) -> bool:
     return value >= 1 and value.is_integer()
 
 
-def has_tracker_columns(values: Sequence[float]) -> bool:
-    """Say whether a row reads as a box, perhaps a score, and a track id."""
-    return len(values) == 6 and values[5].is_integer() and 0 < values[4] <= 1 and _starts_with_box(values)
+def have_tracker_columns(rows: Sequence[Sequence[float]]) -> bool:
+    """Say whether a file's long rows read as boxes with a score and a track id."""
+    ends_fit = all(len(values) == 6 and values[5].is_integer() and 0 < values[4] <= 1 for values in rows)
+    return ends_fit and any(map(_starts_with_box, rows))
 
 
 def have_keypoints(rows: Sequence[Sequence[float]]) -> bool:
@@ -66,19 +68,24 @@ def have_keypoints(rows: Sequence[Sequence[float]]) -> bool:
 
 def _starts_with_box(values: Sequence[float]) -> bool:
     x, y, width, height = values[:4]
-    return width > 0 and height > 0 and max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.52
+    return width > 0 and height > 0 and max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) <= 0.5 + BOX_OVERHANG
 
 
 def _has_keypoints(values: Sequence[float]) -> bool:
     if not _starts_with_box(values):
         return False
-    (x, y, width, height), rest = values[:4], values[4:]
+    rest = values[4:]
     if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1, 2}:  # each point says whether it is visible
         return True
-    if len(rest) % 2 or _is_parallelogram(values):
-        return False
+    # A model writes a confidence after each point.
+    steps = (step for step in (2, 3) if len(rest) % step == 0)
+    return not _is_parallelogram(values) and any(_lie_in_box(values[:4], rest[::step], rest[1::step]) for step in steps)
+
+
+def _lie_in_box(box: Sequence[float], xs: Sequence[float], ys: Sequence[float]) -> bool:
+    x, y, width, height = box
     # Points that were not labelled are at 0, 0 or below.
-    offsets = [(px - x, py - y) for px, py in zip(rest[::2], rest[1::2], strict=True) if px > 0 or py > 0]
+    offsets = [(px - x, py - y) for px, py in zip(xs, ys, strict=True) if px > 0 or py > 0]
     across, down = [each for each, _ in offsets] or [0], [each for _, each in offsets] or [0]
     reach_x, reach_y = max(map(abs, across)), max(map(abs, down))
     if reach_x > KEYPOINT_REACH * width or reach_y > KEYPOINT_REACH * height:

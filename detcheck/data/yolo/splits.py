@@ -11,7 +11,7 @@ import yaml
 from detcheck.data.coco_json import decode
 from detcheck.data.paths import split_folders, visible_files
 from detcheck.errors import DetcheckError
-from detcheck.files import read_text
+from detcheck.files import read_text, refuse_merge_conflict
 from detcheck.limits import MAX_CLASSES
 
 YAML = {".yaml", ".yml"}
@@ -79,6 +79,7 @@ def configured_splits(path: Path) -> dict[str, Split]:
         config = {key: value for key, value in loaded.items() if value not in NOTHING}
         settings = msgspec.convert(config, _Settings, strict=False, str_keys=True)
     except (yaml.YAMLError, RecursionError) as error:
+        refuse_merge_conflict(path)
         raise DetcheckError(f"{path} is not valid YAML: {error}.") from None
     except (msgspec.ValidationError, UnicodeError) as error:
         raise DetcheckError(f"{path} does not describe YOLO data: {error}.") from None
