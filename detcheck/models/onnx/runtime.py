@@ -39,6 +39,8 @@ def session_options() -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)  # the suite's `threads`
     options.log_severity_level = ERRORS_ONLY
+    # Without VNNI, x86's usual INT8 kernels overflow. This picks exact ones there, and changes nothing elsewhere.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return options
 
 

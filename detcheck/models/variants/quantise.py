@@ -45,9 +45,6 @@ def quantise(
             op_types_to_quantize=sorted({node.op_type for node in chosen}),
             nodes_to_quantize=[node.name for node in chosen],
             per_channel=True,
-            # Without VNNI, x86 adds two products in 16 bits, which 8-bit weights overflow. Every CPU gets 7-bit
-            # weights, so that one graph and one baseline serve them all.
-            reduce_range=device == "cpu",
             activation_type=quantization.QuantType.QInt8 if device == "cuda" else quantization.QuantType.QUInt8,
             calibrate_method=method.Percentile if percentile else method.MinMax,
             extra_options=options,
