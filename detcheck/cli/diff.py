@@ -3,14 +3,12 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
 from detcheck.cli.scoring import Request, read_detections, score_miss_rates, score_precision
-from detcheck.compiled import in_threads
 from detcheck.diagnose.accuracy import Scored, diagnose
 from detcheck.errors import DetcheckError
 from detcheck.measure.hardware import NO_HARDWARE
@@ -48,7 +46,6 @@ def _precision(request: Request, old: Path, new: Path, budgets: Budgets, resampl
     )
     del files, earlier
     with Console(stderr=True).status("Comparing"):
-        in_threads(attrgetter("curve"), (old_side, new_side))
         pair = OperatingPair.of(old_side, new_side, {})
         verdict = worst(checks := judge(Reference("stored", before.record, budgets, operating=pair), after.record))
         diagnosis = diagnose(checks, before, dataclasses.replace(after, reported=reported), True, resamples)

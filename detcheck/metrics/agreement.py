@@ -10,7 +10,7 @@ from detcheck.compiled import compiled
 from detcheck.data.classes import plain
 from detcheck.data.columns import Detections, Flags, Floats, Indices
 from detcheck.metrics.matching import ranked
-from detcheck.metrics.operating.copies import Copies, originals
+from detcheck.metrics.operating.copies import Copies, find_copies
 from detcheck.metrics.operating.curve import FLOAT32_STEP
 from detcheck.metrics.operating.thresholds import Threshold, general, offsets
 from detcheck.metrics.overlap import box_overlap
@@ -129,11 +129,11 @@ def _candidates(side: Boxes, classes: Sequence[str]) -> tuple[Detections, Flags]
 
 
 def _copies(before: Boxes, now: Boxes, images: int) -> Copies:
-    old, new = (
-        side.margins[originals(side.found, ranked(side.found, len(side.classes)), images)] for side in (before, now)
+    (old, _), (new, originals) = (
+        find_copies(side.found, ranked(side.found, len(side.classes)), images) for side in (before, now)
     )
-    fainter = int((now.found.score < before.extremes[0]).sum())
-    return Copies.of(int((old >= 0).sum()), int((new >= 0).sum()), fainter, len(new))
+    fainter = int((now.found.score[originals] < before.extremes[0]).sum())
+    return Copies.of(int((before.margins[old] >= 0).sum()), int((now.margins[new] >= 0).sum()), fainter)
 
 
 @compiled

@@ -42,8 +42,8 @@ def checks(reference: Reference[AccuracyBaseline], pair: OperatingPair) -> Itera
     if (budgets.max_precision_drop or 0) < UNLIMITED:
         yield from _false_alarms(pair)
         curve, floor = pair.now.curve, pair.before.curve.extremes[0]
-        fainter = sum(len(curve.scores[kind]) - curve.count(kind, floor) for kind in ("true", "false"))
-        counts = Copies.of(pair.before.count("copies"), pair.now.count("copies"), fainter, len(curve.scores["copies"]))
+        fainter = len(curve.scores["originals"]) - curve.count("originals", floor)
+        counts = Copies.of(pair.before.count("copies"), pair.now.count("copies"), fainter)
         yield from copies(counts, now.true + now.false)
     for name, change in pair.slices.items():
         check = _held(f"F1 on {name}", change.before, change.now, budgets.max_f1_drop, reference, (name,), Rule.SLICE)

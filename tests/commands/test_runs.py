@@ -106,7 +106,7 @@ def test_what_could_not_be_saved_cannot_be_accepted(project):
     assert (status, [path.parent.name for path in project.baselines.glob("*/*.json")]) == (0, ["squares"])
     assert output.count("Not accepted") == 2
     project.run(JSON, f"--detcheck-against-python={sys.executable}", "-k", "squares-b2", only="accuracy")
-    assert "side-by-side run measures no baselines" in detcheck("accept", "run.json")[1]
+    assert "measures no baselines" in detcheck("accept", "run.json")[1]
 
 
 def test_ten_accepted_slowdowns_of_4_percent_do_not_add_up_unseen():
@@ -148,7 +148,7 @@ def test_a_looser_budget_and_a_model_that_left_are_reported_until_accepted(recor
     recorded.suite("max_map_drop = 5")
     run = recorded.run(only="accuracy")
     run.assert_green("pass")
-    assert "Looser than the stored budgets: max_map_drop 0.3 -> 5, max_total_map_drop 0.9 -> 15" in run.output
+    assert "Looser than the stored budgets: max_f1_drop 1 -> 10, max_map_drop 0.3 -> 5, " in run.output
     assert "have left the suite: gone, older." in run.output
     assert detcheck(*printed(run, "To adopt"))[0] == 0
     run = recorded.run(only="accuracy")

@@ -96,8 +96,8 @@ def test_a_stricter_nms_holds_map_but_fails_the_crowd_gate_for_its_missed_occlud
     assert "crowd" in project.regressed_in()
     assert re.search(r"MR-2 crowd( +35.71){3}( +7.14){8} +0.65 +28.57", run.output)
     pictures = {path.name: path for path in (project.root / "pictures" / "people-b2-cpu").iterdir()}
-    drawn = {f"{kind}-{rank + 1}-{rank}.jpg" for kind in ("changed", "crowded", "worst") for rank in range(3)}
-    assert pictures.keys() == {*drawn, "miss-rate.html"}
+    drawn = {f"{kind}-{rank + 1}-{rank}.jpg" for kind in ("changed", "lost", "crowded", "worst") for rank in range(3)}
+    assert pictures.keys() == {*drawn, "miss-rate.html", ".gitignore"}
     assert Image.open(pictures["worst-1-0.jpg"]).width > 1000  # before and after NMS
 
     suite("")

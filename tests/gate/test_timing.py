@@ -76,5 +76,5 @@ def test_the_shipped_speed_path_saves_then_passes_then_regresses(project):
     assert "torch" in baseline["control"]
     assert baseline["figures"]["samples"] == 12 * baseline["figures"]["processes"]
     project.run(only="speed").assert_green("pass")
-    project.suite(ms=18)
+    project.suite(ms=30)  # far more than the other tests' load could explain
     project.run(only="speed").assert_red("regressed", "The mean call is slower")

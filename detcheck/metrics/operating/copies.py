@@ -10,6 +10,7 @@ from detcheck.metrics.overlap import box_overlap
 
 COPY_IOU = 0.8  # above any usual NMS threshold
 MOST_ORIGINALS = 16  # of a class in an image; the best few are enough to show a flood
+UNKNOWN, ORIGINAL = -1, -2
 
 
 class Copies(NamedTuple):
@@ -21,18 +22,21 @@ class Copies(NamedTuple):
     uncovered: bool
 
     @classmethod
-    def of(cls, before: int, now: int, fainter: int, all_copies: int) -> "Copies":
-        """`fainter` counts the boxes below the reference's lowest score, and `all_copies` the copies at any score."""
-        return cls(before, now, fainter > 2 * all_copies)
+    def of(cls, before: int, now: int, fainter_originals: int) -> "Copies":
+        """`fainter_originals` counts the boxes that copy none, and lie below the reference's lowest score."""
+        return cls(before, now, 2 * fainter_originals > now - before)
 
 
-def originals(found: Detections, ranking: tuple[Indices, Indices], images: int) -> Indices:
-    """Return, for each copy, the detection that it copies. `ranking` is by class and then by falling score."""
+def find_copies(found: Detections, ranking: tuple[Indices, Indices], images: int) -> tuple[Indices, Indices]:
+    """Return the detection that each copy repeats, and the detections that are known to copy none.
+
+    `ranking` is by class and then by falling score.
+    """
     order, class_start = ranking
-    copied = np.full(len(order), -1)
+    copied = np.full(len(order), UNKNOWN)
     best, counts = np.zeros((images, MOST_ORIGINALS), np.int64), np.zeros(images, np.int64)
     _find(copied, order, class_start, found.image, np.ascontiguousarray(found.xywh, np.float64), best, counts)
-    return copied[copied >= 0]
+    return copied[copied >= 0], order[copied == ORIGINAL]
 
 
 @compiled
@@ -49,5 +53,6 @@ def _find(
             if copied[row] < 0 and counts[image] < MOST_ORIGINALS:
                 best[image, counts[image]] = order[row]
                 counts[image] += 1
+                copied[row] = ORIGINAL
         for row in range(class_start[label], class_start[label + 1]):
             counts[images[order[row]]] = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from detcheck.data.columns import Floats
 
-KINDS = ("true", "false", "on_empty", "other_class", "copies")  # the third and fourth are parts of the second
+KINDS = ("true", "false", "on_empty", "other_class", "copies", "originals")  # the last four overlap the first two
 FLOAT32_STEP = 1e-7  # 0.7 in float32 is a little less than 0.7, and should still reach it
 MOST_BELOW_BEST = 0.02
 KNOTS = 60

@@ -7,7 +7,7 @@ import numpy as np
 
 from detcheck.data.columns import Detections, Flags, Floats, Indices
 from detcheck.metrics.matching import Matches
-from detcheck.metrics.operating.copies import originals
+from detcheck.metrics.operating.copies import find_copies
 from detcheck.metrics.operating.curve import FLOAT32_STEP, Curve, Tally
 from detcheck.metrics.operating.thresholds import Threshold, offsets
 
@@ -26,13 +26,14 @@ class Outcomes:
         empty = np.bincount(truth.image, minlength=len(truth.images)) == 0
         other_scores = np.empty(0) if self.others is None else self.others.score
         images, scores = self._false
-        copied = originals(found, (table.detection, table.class_start), len(empty))
+        copied, originals = find_copies(found, (table.detection, table.class_start), len(empty))
         kinds = {
             "true": self.scores[table.detection[self._hit_rows]],
             "false": scores,
             "on_empty": scores[empty[images]],
             "other_class": other_scores,
             "copies": self.scores[copied],
+            "originals": self.scores[originals],
         }
         given = np.concatenate([found.score, other_scores])
         extremes = (float(given.min()), float(given.max())) if len(given) else (0.0, 0.0)
