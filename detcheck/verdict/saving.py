@@ -6,7 +6,7 @@ from typing import Generic, Literal
 
 from msgspec.structs import replace
 
-from detcheck.store.baselines import MIN_TRIALS, B, SpeedBaseline
+from detcheck.store.baselines import MIN_TRIALS, AccuracyBaseline, B, SpeedBaseline
 from detcheck.store.checks import Check, Rule, Verdict
 from detcheck.verdict import anchors
 from detcheck.verdict.checks import passes, worst
@@ -34,7 +34,9 @@ def asked_to_save(save: Literal["new", "all"] | None, baseline: B | None) -> boo
 
 def is_renewed(verdict: Verdict, old: B | None, now: B) -> bool:
     """Say whether a plain `detcheck accept` takes a measurement. Taking every passing one would only add noise."""
-    return old is None or old.protocol != now.protocol or verdict not in (Verdict.PASS, Verdict.NEW)
+    if old is None or old.protocol != now.protocol or verdict not in (Verdict.PASS, Verdict.NEW):
+        return True
+    return isinstance(old, AccuracyBaseline) and isinstance(now, AccuracyBaseline) and old.deployed != now.deployed
 
 
 def settle(checks: Sequence[Check], old: B | None, now: B, saving: bool, reset_anchor: bool) -> Settled[B]:

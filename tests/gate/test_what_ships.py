@@ -87,6 +87,13 @@ def test_each_side_is_held_at_its_own_deployed_threshold(gate, project, referenc
     gate(*reference, lines=table).assert_red("regressed", "Recall of green", "fell from 100.00 to 0.00")
 
 
+def test_accept_records_a_threshold_that_was_added(gate):
+    gate(SAVE)
+    gate(JSON, lines="deploy_threshold = 0.7").assert_green("pass")
+    detcheck("accept", "run.json")
+    gate(lines="deploy_threshold = 0.85").assert_red("regressed", "at a score of 0.7, now 0.85")
+
+
 def test_a_threshold_for_an_unknown_class_is_an_error(gate):
     gate(SAVE, lines="deploy_threshold = { gren = 0.5 }").assert_red("error", "names 'gren'")
 
