@@ -1,6 +1,7 @@
 """The accuracy gate for a case whose data has no labels: the model must agree with its reference."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -71,7 +72,14 @@ class UnlabelledPass:
         require_known_classes(settings.deploy_threshold, run.classes.names)
         return cls(end, plan, passes, run, slices)
 
-    @property
+    @cached_property
+    def record(self) -> AccuracyBaseline:
+        """The model's own measurement."""
+        record = self.side(self.run, self.plan.now).record
+        assert record is not None
+        return record
+
+    @cached_property
     def dataset(self) -> Dataset:
         """The data, with the model's classes."""
         return _with_classes(self.passes.dataset, self.run.classes.names)
@@ -114,13 +122,12 @@ class UnlabelledPass:
         return self.side(self.passes.of_reference(side, Request(self.end.case.batch_size)), side)
 
     def compare(self, reference: Reference[AccuracyBaseline], other: Other) -> tuple[Finding, Agreement | None]:
-        own, agreement = self.side(self.run, self.plan.now), None
-        assert own.record is not None
+        agreement = None
         if other.boxes is not None:
             boxes, dataset = self.on_images_of(other)
             names = [image.name for image in dataset.truth.images]
             agreement = agree(other.boxes, boxes, names, self.slices.on(dataset.truth))
-        checks = judge(replace(reference, agreement=agreement), own.record)
+        checks = judge(replace(reference, agreement=agreement), self.record)
         failed = agreement is not None and worst(checks) in (Verdict.REGRESSED, Verdict.ACCEPTED)
         details = say.details(agreement) if agreement and failed else ()
         return Finding(checks, [*sentences(checks), *details, *other.notes]), agreement
@@ -149,9 +156,7 @@ def gate_agreement(own: UnlabelledPass, slot: Slot[AccuracyBaseline] | None, oth
     other = own.stored(slot) if slot else own.revisions()
     finding, agreement = own.compare(plan.reference(other.record), other)
     packed = detections.pack(own.run.reported, own.dataset) if slot else None
-    record = own.side(own.run, plan.now).record
-    assert record is not None
-    record = msgspec.structs.replace(record, detections=packed and detections.file_name(packed))
+    record = msgspec.structs.replace(own.record, detections=packed and detections.file_name(packed))
     if other.record is not None and end.is_saving(slot):  # what is saved must find enough, whatever the old one did
         alone = [check for check in judge(plan.reference(None), record) if check.verdict == Verdict.ERROR]
         finding = Finding(

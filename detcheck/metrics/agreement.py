@@ -11,7 +11,7 @@ from detcheck.data.classes import plain
 from detcheck.data.columns import Detections, Flags, Floats, Indices
 from detcheck.metrics.matching import ranked
 from detcheck.metrics.operating.copies import Copies, find_copies
-from detcheck.metrics.operating.curve import FLOAT32_STEP
+from detcheck.metrics.operating.curve import FLOAT32_STEP, extremes_of
 from detcheck.metrics.operating.thresholds import Threshold, general, offsets
 from detcheck.metrics.overlap import box_overlap
 
@@ -46,7 +46,7 @@ class Boxes(NamedTuple):
 
     @property
     def extremes(self) -> tuple[float, float]:
-        return (float(self.found.score.min()), float(self.found.score.max())) if len(self.found) else (0.0, 0.0)
+        return extremes_of(self.found.score)
 
 
 @dataclass(frozen=True)

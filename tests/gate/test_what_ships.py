@@ -163,11 +163,13 @@ def test_labels_that_were_not_understood_do_not_make_the_data_unlabelled(gate, p
     gate(SAVE, lines=UNLABELLED).assert_red("error", "0.txt seems to hold labels")
 
 
-def film(path, frames, codec="libx264"):
+def film(path, frames, codec="libx264", rotation=0):
     """Two squares on a background whose blue level counts the frames."""
     av = pytest.importorskip("av")
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25, width=64, height=48, pix_fmt="yuv420p", options={"g": "10"})
+        if rotation:
+            stream.set_display_rotation(rotation)
         for number in range(frames):
             pixels = np.zeros((48, 64, 3), np.uint8)
             pixels[..., 2], pixels[8:24, 8:24, 0], pixels[24:40, 32:48, 1] = number % 20 * 12, 255, 255
@@ -184,6 +186,13 @@ def test_frames_are_taken_evenly(tmp_path, name, codec):
     assert (total, [frame.number for frame in frames]) == (95, [11, 35, 59, 83])
     blues = [np.asarray(Image.open(frame.file))[2, 60, 2] for frame in frames]
     assert blues == pytest.approx([frame.number % 20 * 12 for frame in frames], abs=5)
+
+
+def test_a_video_that_is_marked_as_turned_gives_upright_frames(tmp_path):
+    (frame,), _ = save_frames(film(tmp_path / "a.mp4", 1, rotation=90), 1, tmp_path)
+    pixels = np.asarray(Image.open(frame.file))
+    assert pixels.shape == (64, 48, 3)
+    assert pixels[48, 16, 0] > 200  # turned anticlockwise, the red square is at the bottom left
 
 
 def test_a_longer_video_needs_no_more_memory(tmp_path):

@@ -85,6 +85,11 @@ class Curve:
         return replace(self, scores={kind: _interpolated(outline.get(kind, "")) for kind in KINDS})
 
 
+def extremes_of(scores: Floats) -> tuple[float, float]:
+    """Return the lowest and the highest score, or zeros if there are none."""
+    return (float(scores.min()), float(scores.max())) if len(scores) else (0.0, 0.0)
+
+
 def knots(words: str) -> Floats:
     """Parse one kind's outline into rows of a rank and a score."""
     return np.array([word.split(":") for word in words.split()], float).reshape(-1, 2)

@@ -8,7 +8,7 @@ import numpy as np
 from detcheck.data.columns import Detections, Flags, Floats, Indices
 from detcheck.metrics.matching import Matches
 from detcheck.metrics.operating.copies import find_copies
-from detcheck.metrics.operating.curve import FLOAT32_STEP, Curve, Tally
+from detcheck.metrics.operating.curve import FLOAT32_STEP, Curve, Tally, extremes_of
 from detcheck.metrics.operating.thresholds import Threshold, offsets
 
 
@@ -35,8 +35,7 @@ class Outcomes:
             "copies": self.scores[copied],
             "originals": self.scores[originals],
         }
-        given = np.concatenate([found.score, other_scores])
-        extremes = (float(given.min()), float(given.max())) if len(given) else (0.0, 0.0)
+        extremes = extremes_of(np.concatenate([found.score, other_scores]))
         objects = int(self.matches.rules.wanted[0].sum())
         return Curve(
             {kind: np.sort(each) for kind, each in kinds.items()}, objects, len(empty), int(empty.sum()), extremes
